@@ -1,0 +1,1 @@
+"""Data that ships with robench: dataset cards, checkpoints and suites."""

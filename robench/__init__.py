@@ -1,0 +1,64 @@
+"""The adversarial robustness benchmark for 3D point-cloud classifiers.
+
+The names here, with `robench.ops`, `robench.toolkit`, `robench.checkpoints` and
+`robench.registry`, are the public API. Each loads on first use, so that commands which need no
+tensors never import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from robench.api import run as run
+    from robench.api import use as use
+    from robench.api import victim as victim
+    from robench.api import dataset as dataset
+    from robench.batch import Batch as Batch
+    from robench.clouds import Clouds as Clouds
+    from robench.components.about import about as about
+    from robench.data import Dataset as Dataset
+    from robench.draws import Draws as Draws
+    from robench.errors import RobenchError as RobenchError
+    from robench.errors import did_you_mean as did_you_mean
+    from robench.hookspecs import hookimpl as hookimpl
+    from robench.model import Model as Model
+    from robench.reports.results import Results as Results
+    from robench.reports.results import load as load
+    from robench.threats.threat import Threat as Threat
+    from robench.verdicts import Verdicts as Verdicts
+
+_HOMES = {
+    "Batch": "batch",
+    "Clouds": "clouds",
+    "Dataset": "data",
+    "Draws": "draws",
+    "Model": "model",
+    "Results": "reports.results",
+    "RobenchError": "errors",
+    "Threat": "threats.threat",
+    "Verdicts": "verdicts",
+    "about": "components.about",
+    "dataset": "api",
+    "did_you_mean": "errors",
+    "hookimpl": "hookspecs",
+    "load": "reports.results",
+    "run": "api",
+    "use": "api",
+    "victim": "api",
+}
+_PUBLIC_MODULES = ("checkpoints", "ops", "registry", "toolkit")
+
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _PUBLIC_MODULES:
+            return import_module(f"robench.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'robench' has no attribute {name!r}")
+        return getattr(import_module(f"robench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_PUBLIC_MODULES]

@@ -1,0 +1,1 @@
+"""Finding components, and configuring them from text."""

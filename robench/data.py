@@ -1,0 +1,128 @@
+"""Labelled clouds, and the fixed order in which `--limit` takes them."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robench.errors import RobenchError, did_you_mean
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled clouds: centred, in the unit sphere, z up.
+
+    Attributes:
+        name: What tables call it.
+        points: `[samples, N, 3]`; kept as float32.
+        labels: `[samples]`, indices into `classes`.
+        classes: Class names. Without them, labels index the victim's logits.
+        ids: A unique name for each sample; row numbers by default.
+        normals: `[samples, N, 3]` unit normals, if the data has them.
+        parts: `[samples, N]` indices into `part_names`, if the data has them.
+        part_names: The names of the parts.
+        note: What a reader of its tables must know, such as "synthetic".
+    """
+
+    name: str
+    points: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    classes: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    normals: NDArray[np.float32] | None = None
+    parts: NDArray[np.int64] | None = None
+    part_names: Sequence[str] = ()
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        points = np.ascontiguousarray(self.points, dtype=np.float32)
+        if points.ndim != 3 or points.shape[2] != 3 or not points.size:
+            raise self._error(f"points have shape {list(points.shape)}, not [samples, N, 3]")
+        labels = np.asarray(self.labels).reshape(-1)
+        if labels.dtype.kind not in "iuf" or (labels != labels.round()).any():
+            raise self._error("labels must be whole numbers")
+        tidy = {
+            "points": points,
+            "labels": labels.astype(np.int64),
+            "classes": tuple(map(str, self.classes)),
+            "ids": tuple(map(str, self.ids if len(self.ids) else range(len(points)))),
+            "normals": None if self.normals is None else np.asarray(self.normals, np.float32),
+            "parts": None if self.parts is None else np.asarray(self.parts, np.int64),
+            "part_names": tuple(map(str, self.part_names)),
+        }
+        for field, value in tidy.items():
+            object.__setattr__(self, field, value)
+        self._validate()
+
+    def _error(self, problem: str) -> RobenchError:
+        return RobenchError(f"dataset {self.name}: {problem}")
+
+    def _validate(self) -> None:
+        for what, values in (("labels", self.labels), ("ids", self.ids)):
+            if len(values) != len(self):
+                raise self._error(f"{len(self)} clouds but {len(values)} {what}")
+        for what, array, shape in (
+            ("normals", self.normals, self.points.shape),
+            ("parts", self.parts, self.points.shape[:2]),
+        ):
+            if array is not None and array.shape != shape:
+                raise self._error(f"{what} have shape {list(array.shape)}, not {list(shape)}")
+        if not (finite := np.isfinite(self.points).all(axis=(1, 2))).all():
+            raise self._error(f"sample {self.ids[finite.argmin()]} has NaN or infinite coordinates")
+        if self.labels.min() < 0:
+            raise self._error(f"label {self.labels.min()} is negative")
+        if self.classes and self.labels.max() >= len(self.classes):
+            raise self._error(f"label {self.labels.max()}, but only {len(self.classes)} classes")
+        commonest, times = Counter(self.ids).most_common(1)[0]
+        if times > 1:
+            raise self._error(f"the id '{commonest}' names {times} samples; ids must be unique")
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SHA-256 of the points, labels, class names, ids and normals."""
+        digest = hashlib.sha256(json.dumps([self.points.shape, self.classes, self.ids]).encode())
+        for array in (self.points, self.labels, self.normals):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def select(self, limit: int | None = None, ids: Sequence[str] = ()) -> NDArray[np.int64]:
+        """Rows of the named samples, or of a fixed sample in proportion to class size.
+
+        A smaller `limit` gives a prefix of a larger one, whatever the seed or the file's order.
+        """
+        if not ids:
+            return self._stratified_order()[:limit]
+        rows = {name: row for row, name in enumerate(self.ids)}
+        for name in ids:
+            if name not in rows:
+                raise self._error(f"no sample has the id '{name}' {did_you_mean(name, rows)}")
+        return np.array([rows[name] for name in dict.fromkeys(ids)])[:limit]
+
+    def _stratified_order(self) -> NDArray[np.int64]:
+        lottery = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in self.ids])
+        labels = self.labels[lottery]
+        # Sainte-Lague apportionment: each class's k-th sample is due at (k + 1/2) / class size.
+        due = np.empty(len(self))
+        for label in np.unique(labels):
+            members = labels == label
+            due[members] = (np.arange(members.sum()) + 0.5) / members.sum()
+        return lottery[np.argsort(due, kind="stable")]
+
+    def labels_for(self, classes: Sequence[str]) -> NDArray[np.int64]:
+        """The labels as indices into another list of classes, matched by name."""
+        if not classes or not self.classes:
+            return self.labels
+        index = {name: position for position, name in enumerate(classes)}
+        for label in np.unique(self.labels):
+            if (name := self.classes[label]) not in index:
+                raise self._error(f"the victim has no class '{name}' {did_you_mean(name, index)}")
+        return np.array([index.get(name, -1) for name in self.classes])[self.labels]

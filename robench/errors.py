@@ -1,0 +1,21 @@
+"""Errors that the user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_CHOICES_SHOWN = 12
+
+
+class RobenchError(Exception):
+    """Bad input. The message says what was wrong, where, and what would work."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A hint to put after an unknown name: the closest choice, or else the choices."""
+    known = sorted(choices)
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"(did you mean '{close[0]}'?)"
+    if not known:
+        return "(there are none)"
+    more = ", ..." if len(known) > _MOST_CHOICES_SHOWN else ""
+    return f"(choose from {', '.join(known[:_MOST_CHOICES_SHOWN])}{more})"

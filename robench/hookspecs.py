@@ -1,0 +1,57 @@
+"""The hooks that a plugin implements. Each docstring is that hook's reference."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("robench")
+hookimpl = pluggy.HookimplMarker("robench")
+
+Components = Mapping[str, Callable[..., Any]]
+
+
+@hookspec
+def robench_victims() -> Components:  # type: ignore[empty-body]
+    """Return victims by name: `victim(*, options) -> torch.nn.Module`.
+
+    The module maps float32 clouds `[B, N, 3]` to logits `[B, classes]`. If it has a `classes`
+    attribute (names, in the order of its logits), labels are matched to it by name.
+    """
+
+
+@hookspec
+def robench_attacks() -> Components:  # type: ignore[empty-body]
+    """Return attacks by name: `attack(model, batch, threat, *, options) -> clouds`.
+
+    It is called once for each batch, with a `Model`, a `Batch` and a `Threat`. It returns a tensor
+    `[B, M, 3]`, a list of `[M, 3]` tensors, or `Clouds`. Row `i` is point `i`, added points
+    follow, and dropped points are told by the mask of `Clouds` or by exact match.
+    """
+
+
+@hookspec
+def robench_defenses() -> Components:  # type: ignore[empty-body]
+    """Return defenses by name: `defense(points, *, options) -> clouds`.
+
+    It maps `[B, N, 3]` to a tensor `[B, M, 3]`, a list of `[M, 3]` tensors, or `Clouds`. With a
+    parameter named `draws` it is handed `Draws`, and counts as random. With one named `model` it
+    is handed the victim as a function from clouds to logits, and returns logits itself.
+    """
+
+
+@hookspec
+def robench_metrics() -> Components:  # type: ignore[empty-body]
+    """Return metrics by name: `metric(clean, attacked, verdicts) -> values`.
+
+    Every metric is taken in every cell, from the clean tensor `[B, N, 3]`, the attacked `Clouds`
+    and the `Verdicts`. It returns one value for each sample; NaN leaves a sample out.
+    """
+
+
+@hookspec
+def robench_datasets() -> Components:  # type: ignore[empty-body]
+    """Return datasets by name: `dataset(*, options) -> Dataset`.
+
+    One that declares `about(opens=...)` also serves plain paths, through its option `path`.
+    """
