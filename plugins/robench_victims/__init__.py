@@ -1,1 +1,16 @@
 """The built-in victims."""
+
+from collections.abc import Callable
+from typing import Any
+
+import robench
+
+
+@robench.hookimpl
+def robench_victims() -> dict[str, Callable[..., Any]]:
+    from robench_victims.dgcnn import dgcnn
+    from robench_victims.pointconv import pointconv
+    from robench_victims.pointnet import pointnet
+    from robench_victims.pointnet2 import pointnet2
+
+    return {"pointnet": pointnet, "pointnet2": pointnet2, "dgcnn": dgcnn, "pointconv": pointconv}

@@ -1,0 +1,47 @@
+"""Point-cloud operators: batched, channels last, on any device.
+
+Each has a plain torch form, which trains. A tuned form takes over for float32 tensors on the CPU
+when the layers are frozen; `plain()` turns that off.
+"""
+
+from robench.ops.dispatch import Operator, plain
+from robench.ops.geometry import ball_query, density, farthest_points, gather, knn, nearest
+from robench.ops.layer import Layer
+from robench.ops.network import (
+    edge_max,
+    edges,
+    gather_max,
+    group,
+    group_linear,
+    group_max,
+    linear,
+    linear_max,
+    linear_max_mean,
+    max_pool,
+    transform,
+    weighted_sum,
+)
+
+__all__ = [
+    "Layer",
+    "Operator",
+    "ball_query",
+    "density",
+    "edge_max",
+    "edges",
+    "farthest_points",
+    "gather",
+    "gather_max",
+    "group",
+    "group_linear",
+    "group_max",
+    "knn",
+    "linear",
+    "linear_max",
+    "linear_max_mean",
+    "max_pool",
+    "nearest",
+    "plain",
+    "transform",
+    "weighted_sum",
+]

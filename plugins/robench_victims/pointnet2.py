@@ -1,0 +1,60 @@
+"""PointNet++ with single-scale grouping."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+import robench
+from robench import ops
+from robench_victims.parts import Classifier, SharedLayers, frozen, open_checkpoint
+
+_USUAL_RADIUS = 0.2
+
+
+class SetAbstraction(SharedLayers):
+    """Samples centres, and pools the ball round each."""
+
+    def __init__(
+        self, name: str, widths: tuple[int, ...], centres: int, radius: float, neighbours: int
+    ) -> None:
+        super().__init__(name, widths)
+        self.centres, self.radius, self.neighbours = centres, radius, neighbours
+
+    def forward(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+        centres = ops.gather(points, ops.farthest_points(points, self.centres))
+        index = ops.ball_query(centres, points, self.radius, self.neighbours)
+        return centres, ops.group_max(points, features, centres, index, *self.layers)
+
+
+class PointNet2(Classifier):
+    """Two levels of balls, then one of the whole cloud. `radius` is the first level's."""
+
+    def __init__(self, class_count: int, radius: float = _USUAL_RADIUS) -> None:
+        super().__init__()
+        self.sa1 = SetAbstraction("sa1", (3, 64, 64, 128), 512, radius, 32)
+        self.sa2 = SetAbstraction("sa2", (131, 128, 128, 256), 128, 0.4, 64)
+        self.sa3 = SharedLayers("sa3", (259, 256, 512, 1024))
+        self.add_head(class_count)
+
+    def describe(self, points: Tensor) -> Tensor:
+        centres, features = self.sa2(*self.sa1(points, None))
+        return ops.linear_max(torch.cat([centres, features], dim=2), *self.sa3.layers)
+
+
+@robench.about(citation="Qi, Yi, Su, Guibas, PointNet++, NeurIPS 2017", order_dependent=True)
+def pointnet2(*, weights: Path | None = None, radius: float | None = None) -> PointNet2:
+    """PointNet++ (single scale): small PointNets on balls round farthest-point samples.
+
+    Args:
+        weights: A safetensors file with yanx27's keys. Left out, the shipped ModelNet40 weights.
+        radius: The first level's ball radius. Left out, the checkpoint's own, or else 0.2.
+    """
+    checkpoint = open_checkpoint("pointnet2", weights)
+    if radius is None:
+        radius = checkpoint.options.get("radius", _USUAL_RADIUS)
+    if not isinstance(radius, int | float) or not 0 < radius < math.inf:
+        raise robench.RobenchError(f"pointnet2: radius must be a positive number, not {radius!r}")
+    return frozen(partial(PointNet2, radius=radius), checkpoint)

@@ -1,0 +1,47 @@
+"""One layer of a network, as the operators see it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(eq=False)
+class Layer:
+    """A linear map, a batch norm and a leaky ReLU, applied to the last axis.
+
+    It only refers to its modules. The network owns them, and so chooses their `state_dict` keys.
+
+    Attributes:
+        name: Unique within its network, such as `sa1.2`.
+        linear: A linear layer or a 1x1 convolution.
+        norm: The batch norm after it, if any.
+        slope: The activation's slope below zero: 0 is ReLU, 1 is no activation.
+    """
+
+    name: str
+    linear: nn.Linear | nn.Conv1d | nn.Conv2d
+    norm: nn.BatchNorm1d | None = None
+    slope: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.slope <= 1:
+            raise ValueError(f"layer {self.name}: slope {self.slope} is not between 0 and 1")
+
+    @property
+    def uses_batch_statistics(self) -> bool:
+        """Whether the norm depends on the batch, and so cannot be folded."""
+        return self.norm is not None and (self.norm.training or self.norm.running_var is None)
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The weight `[out, in]` and bias `[out]`, with the norm's running statistics folded in."""
+        weight, bias, norm = self.linear.weight.flatten(1), self.linear.bias, self.norm
+        if bias is None:
+            bias = weight.new_zeros(len(weight))
+        if norm is None:
+            return weight, bias
+        if norm.running_mean is None or norm.running_var is None:
+            raise ValueError(f"layer {self.name}: its batch norm keeps no running statistics")
+        gain, shift = (norm.weight, norm.bias) if norm.affine else (1.0, 0.0)
+        scale = gain / torch.sqrt(norm.running_var + norm.eps)
+        return weight * scale[:, None], (bias - norm.running_mean) * scale + shift
