@@ -1,1 +1,14 @@
 """The built-in datasets."""
+
+from collections.abc import Callable
+
+import robench
+
+
+@robench.hookimpl
+def robench_datasets() -> dict[str, Callable[..., "robench.Dataset"]]:
+    from robench_datasets.hdf5 import hdf5
+    from robench_datasets.modelnet import modelnet10, modelnet40
+    from robench_datasets.shapes import shapes
+
+    return {"shapes": shapes, "hdf5": hdf5, "modelnet40": modelnet40, "modelnet10": modelnet10}

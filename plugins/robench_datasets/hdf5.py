@@ -1,0 +1,32 @@
+"""Any HDF5 file of labelled clouds."""
+
+from pathlib import Path
+
+from pydantic import PositiveInt
+
+import robench
+from robench_datasets.common import Split
+from robench_datasets.stored.folders import holds_hdf5
+from robench_datasets.stored.frame import Axis
+from robench_datasets.stored.loading import load
+
+
+@robench.about(opens=holds_hdf5)
+def hdf5(
+    *,
+    path: Path,
+    points: PositiveInt | None = None,
+    up: Axis | None = None,
+    split: Split = "test",
+) -> robench.Dataset:
+    """Labelled clouds from HDF5: `data` [samples, N, 3] and `label` [samples].
+
+    Args:
+        path: A file, or a folder of files.
+        points: Keep the first this many points of each cloud. By default 1,024, or all if the
+            clouds are smaller.
+        up: The axis that points up in the file. By default its attribute `up`, else y for
+            `ply_data_*` files, else z.
+        split: Which files of a folder to read, where their names tell test from train.
+    """
+    return load(path, split=split, points=points, up=up)

@@ -1,0 +1,1 @@
+"""Objects built from simple solids, and the sampling of their surfaces."""

@@ -1,0 +1,85 @@
+"""Blueprints of objects that are round about the z axis. Each is about one unit tall or wide."""
+
+import math
+from itertools import pairwise
+from random import Random
+
+from robench_datasets.procedural.solids import Lathe, box, disc, filled, rod, smoothed, vessel
+from robench_datasets.procedural.surface import Pieces
+
+
+def bottle(rng: Random) -> Pieces:
+    radius, shoulder = rng.uniform(0.12, 0.19), rng.uniform(0.5, 0.68)
+    neck, throat = rng.uniform(0.04, 0.058), shoulder + rng.uniform(0.13, 0.22)
+    waist = radius * rng.choice((1, 1, rng.uniform(0.85, 0.95)))
+    side = [(radius, 0.02), (radius, 0.15), (waist, shoulder / 2 + 0.05), (radius, shoulder - 0.05)]
+    side += [(radius, shoulder + 0.05), (1.2 * neck, throat - 0.03), (1.1 * neck, throat)]
+    yield "body", filled([(0.88 * radius, 0), *smoothed(side)])
+    lip = rng.uniform(0.94, 0.97)
+    yield "neck", filled([(1.1 * neck, throat), (neck, lip)])
+    yield "cap", disc(1.15 * neck, lip, 1)
+
+
+def bowl(rng: Random) -> Pieces:
+    base, height, belly = rng.uniform(0.16, 0.27), rng.uniform(0.3, 0.5), rng.uniform(0.42, 0.52)
+    side = smoothed([(base, 0), (belly, height * rng.uniform(0.2, 0.4)), (0.5, height)], 3)
+    yield "body", vessel(side, rng.uniform(0.015, 0.035))
+    if rng.random() < 0.4:
+        yield "foot", disc(base, -rng.uniform(0.02, 0.04), 0)
+
+
+def cone(rng: Random) -> Pieces:
+    if rng.random() < 0.5:
+        yield "body", filled([(rng.uniform(0.3, 0.65), 0), (0, 1)])
+        return
+    radius, tip = rng.uniform(0.2, 0.3), rng.uniform(0.02, 0.05)
+    yield "body", filled([(radius, 0), (tip, 1)])
+    reach, plate = radius * rng.uniform(1.25, 1.55), rng.uniform(0.025, 0.05)
+    is_square = rng.random() < 0.7
+    yield "base", box(2 * reach, 2 * reach, -plate, 0) if is_square else disc(reach, -plate, 0)
+
+
+def cup(rng: Random) -> Pieces:
+    rim, wall = rng.uniform(0.38, 0.52), rng.uniform(0.025, 0.05)
+    base = rim * rng.choice((1, rng.uniform(0.7, 1)))
+    yield "body", vessel([(base, 0), (rim, 1)], wall)
+    reach, span, gauge = rng.uniform(0.28, 0.4), rng.uniform(0.26, 0.34), rng.uniform(0.04, 0.06)
+    path = []
+    for joint in range(7):
+        angle = math.pi * joint / 6
+        z = 0.54 + span * math.cos(angle)
+        wall_middle = base + (rim - base) * z - wall / 2
+        path.append((0.0, wall_middle + reach * math.sin(angle) ** 0.7, z))
+    for start, end in pairwise(path):
+        yield "handle", rod(start, end, gauge)
+
+
+def vase(rng: Random) -> Pieces:
+    belly, swell = rng.uniform(0.28, 0.42), rng.uniform(0.3, 0.55)
+    base, neck = belly * rng.uniform(0.4, 0.6), belly * rng.uniform(0.3, 0.5)
+    mouth, throat = neck * rng.uniform(1.3, 1.9), rng.uniform(0.8, 0.88)
+    side = [(base, 0), (belly, swell - 0.15), (belly, swell + 0.12), (neck, throat), (mouth, 1)]
+    yield "body", vessel(smoothed(side), rng.uniform(0.01, 0.025))
+    if rng.random() < 0.3:
+        yield "foot", filled([(1.25 * base, -0.06), (base, 0)])
+
+
+def lamp(rng: Random) -> Pieces:
+    is_standing = rng.random() < 0.45
+    if is_standing:
+        shade, hem, pole = rng.uniform(0.11, 0.18), rng.uniform(0.76, 0.84), 0.011
+    else:
+        shade, hem, pole = rng.uniform(0.24, 0.36), rng.uniform(0.52, 0.66), 0.02
+    crown, cloth = shade * rng.uniform(0.4, 0.85), 0.005
+    yield "shade", Lathe([(shade - cloth, hem), (shade, hem), (crown, 1), (crown - cloth, 1)])
+    foot, plinth = shade * rng.uniform(0.5, 0.75), rng.uniform(0.02, 0.05)
+    yield "base", filled([(foot, 0), (foot, plinth / 2), (pole, plinth)])
+    socket = hem + 0.25 * (1 - hem)
+    stem = [(pole, plinth), (pole, socket)]
+    if not is_standing and rng.random() < 0.6:
+        bulge = (rng.uniform(0.07, 0.15), hem * rng.uniform(0.3, 0.55))
+        stem = smoothed([stem[0], bulge, (pole, 0.85 * hem), stem[1]])
+    yield "stem", filled(stem)
+    glass = 0.22 * shade
+    bulb = [(pole, socket), (glass, socket + 1.2 * glass), (glass / 2, socket + 2 * glass)]
+    yield "bulb", filled(bulb)

@@ -1,0 +1,57 @@
+"""The embedded dataset."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+import robench
+from robench import registry
+from robench_datasets.common import MOST_CLOUDS, MOST_POINTS, USUAL_POINTS, Split
+from robench_datasets.procedural.catalogue import BLUEPRINTS, PART_NAMES, specimen
+
+
+def shapes(
+    *,
+    per_class: PositiveInt = 20,
+    points: Annotated[int, Field(ge=16, le=1_000_000)] = USUAL_POINTS,
+    seed: int = 0,
+    split: Split = "test",
+) -> robench.Dataset:
+    """Procedural objects in 17 of ModelNet40's classes, with exact normals and part labels.
+
+    Args:
+        per_class: How many objects of each class. A larger number only adds objects.
+        points: How many points to sample on each.
+        seed: Another seed gives other objects.
+        split: `test` and `train` share no object.
+    """
+    members = [(kind, index) for kind in BLUEPRINTS for index in _indices(per_class, points)]
+    coordinates = np.empty((len(members), points, 3), np.float32)
+    normals = np.empty_like(coordinates)
+    parts = np.empty((len(members), points), np.int64)
+    for row, (kind, index) in enumerate(members):
+        made = specimen(kind, index, seed=seed, split=split, points=points)
+        coordinates[row], normals[row], parts[row] = made.cloud
+
+    classes = registry.card("datasets", "modelnet40")["classes"]
+    return robench.Dataset(
+        name="shapes",
+        note="synthetic",
+        points=coordinates,
+        labels=np.array([classes.index(kind) for kind, _ in members]),
+        classes=classes,
+        ids=[f"{kind}_{index:04d}" for kind, index in members],
+        normals=normals,
+        parts=parts,
+        part_names=PART_NAMES,
+    )
+
+
+def _indices(per_class: int, points: int) -> range:
+    most = min(MOST_CLOUDS, MOST_POINTS // points) // len(BLUEPRINTS)
+    if per_class > most:
+        raise robench.RobenchError(
+            f"shapes: per_class={per_class} is too many; at {points} points the limit is {most}"
+        )
+    return range(per_class)

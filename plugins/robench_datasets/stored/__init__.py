@@ -1,0 +1,1 @@
+"""Reading labelled clouds from HDF5 files."""

@@ -1,0 +1,44 @@
+"""Bringing clouds into the benchmark's frame: z up, centred, in the unit sphere."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Axis = Literal["x", "y", "z"]
+
+# Three times what rounding to int8, the coarsest storage in use, does to a radius.
+_TOLERANCE = 0.02
+
+
+def upright(vectors: NDArray[Any], up: str) -> NDArray[Any]:
+    """Turn the axis `up` onto z, by a quarter turn that changes no digit."""
+    if up == "z":
+        return vectors
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.stack((x, -z, y) if up == "y" else (-z, y, x), axis=-1)
+
+
+def is_normalised(points: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which clouds have their mean at the origin and their farthest point at radius 1."""
+    offsets = _lengths(np.einsum("bni->bi", points) / points.shape[1])
+    radii = _lengths(points).max(axis=1)
+    return np.asarray((offsets <= _TOLERANCE) & (np.abs(radii - 1) <= _TOLERANCE))
+
+
+def normalised(cloud: NDArray[Any]) -> NDArray[np.float64] | None:
+    """One cloud, centred and scaled; None if its points all coincide."""
+    centred = cloud.astype(np.float64) - cloud[0]
+    centred -= centred.mean(axis=0)
+    radius = _lengths(centred).max()
+    return centred / radius if 0 < radius < np.inf else None
+
+
+def unit_normals(normals: NDArray[Any]) -> NDArray[Any] | None:
+    """The normals at length 1; None if any has no direction, so that they are estimated."""
+    lengths = _lengths(normals)[..., None]
+    return normals / lengths if (np.isfinite(lengths) & (lengths > 0)).all() else None
+
+
+def _lengths(vectors: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)))
