@@ -9,10 +9,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from robench.api import dataset as dataset
     from robench.api import run as run
     from robench.api import use as use
     from robench.api import victim as victim
-    from robench.api import dataset as dataset
     from robench.batch import Batch as Batch
     from robench.clouds import Clouds as Clouds
     from robench.components.about import about as about

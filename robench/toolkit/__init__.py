@@ -1,0 +1,47 @@
+"""The parts that attacks share, so that an attack's file holds its idea and nothing else."""
+
+from robench.normals import estimate_normals
+from robench.threats.distances import (
+    added,
+    chamfer,
+    closest,
+    dropped,
+    gaps,
+    hausdorff,
+    l2,
+    linf,
+    moved,
+    offsets,
+    shift,
+    total_shift,
+)
+from robench.toolkit.ascent import Best, ascend, loss_gradient
+from robench.toolkit.budget import budget_share, point_reach, steepest, top_points
+from robench.toolkit.losses import log_odds, margin
+from robench.toolkit.search import search_weight
+
+__all__ = [
+    "Best",
+    "added",
+    "ascend",
+    "budget_share",
+    "chamfer",
+    "closest",
+    "dropped",
+    "estimate_normals",
+    "gaps",
+    "hausdorff",
+    "l2",
+    "linf",
+    "log_odds",
+    "loss_gradient",
+    "margin",
+    "moved",
+    "offsets",
+    "point_reach",
+    "search_weight",
+    "shift",
+    "steepest",
+    "top_points",
+    "total_shift",
+]

@@ -1,0 +1,63 @@
+"""The Chamfer attack."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from robench import Batch, Model, Threat, about, toolkit
+
+
+@about(
+    citation="Liu, Yu, Su, Adversarial shape perturbations on 3D point clouds, ECCV Workshops 2020",
+    changes="moves",
+    goal="minimal",
+)
+def chamfer_attack(
+    model: Model,
+    batch: Batch,
+    threat: Threat,
+    *,
+    steps: PositiveInt = 20,
+    rounds: PositiveInt = 20,
+    lr: PositiveFloat = 0.1,
+    l2_weight: NonNegativeFloat = 0.002,
+    most_weight: PositiveFloat = 1e4,
+    first_step: PositiveFloat = 1.0,
+) -> Tensor:
+    """Fool the model at the least Chamfer distance, by a search on its weight.
+
+    The penalty is the one-sided, unsquared Chamfer distance from the attacked cloud to the clean
+    one. Under a budget each step is projected, and the rate is lowered so that one step does not
+    overshoot it. A sample that no round fools stays clean.
+
+    Args:
+        steps: Adam steps in each round.
+        rounds: Bisections of the penalty's weight.
+        lr: Adam's rate, at most.
+        l2_weight: The weight of the L2 norm within the penalty.
+        most_weight: Where the search for the penalty's weight ends.
+    """
+    clean = batch.points
+    if not threat.unbounded:
+        spanning = toolkit.steepest(threat, torch.ones_like(clean[:1]))
+        lr = min(lr, float(spanning.max()) * first_step)
+
+    def penalty(clean: Tensor, points: Tensor) -> Tensor:
+        return toolkit.gaps(points, clean).mean(1) + l2_weight * toolkit.l2(clean, points)
+
+    def attempt(weights: Tensor) -> tuple[Tensor, Tensor]:
+        latent = (1e-4 * batch.draws.normal(*clean.shape[1:])).requires_grad_()
+        adam = torch.optim.Adam([latent], lr=lr)
+        for _ in range(steps):
+            points = clean + latent.tanh()
+            cross_entropy = softplus(toolkit.log_odds(model(points), batch.labels))
+            adam.zero_grad()
+            (weights * penalty(clean, points) - cross_entropy).sum().backward()
+            adam.step()
+            with torch.no_grad():
+                points = threat.project(clean, clean + latent.tanh())
+                latent.copy_((points - clean).clamp(-1 + 1e-6, 1 - 1e-6).atanh())
+        return points, toolkit.margin(model(points), batch.labels) > 0
+
+    return toolkit.search_weight(attempt, clean, penalty, rounds=rounds, most=most_weight)

@@ -1,0 +1,38 @@
+"""Gradient projection."""
+
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from robench import Batch, Model, Threat, about, toolkit
+
+
+@about(
+    citation="Liu, Yu, Su, Adversarial shape perturbations on 3D point clouds, ECCV Workshops 2020",
+    changes="moves",
+)
+def gradient_projection(
+    model: Model,
+    batch: Batch,
+    threat: Threat,
+    *,
+    steps: PositiveInt = 20,
+    thickness: NonNegativeFloat = 0.05,
+) -> Tensor:
+    """Ascend the loss, and keep each point near the clean surface.
+
+    The authors triangulate the cloud. This is robench's mesh-free stand-in, in which a point's
+    surface is its tangent plane. Under `unbounded` it takes the authors' budget, l2=1.
+
+    Args:
+        steps: Gradient steps, which together are one budget long.
+        thickness: How far a point may leave the surface (the paper's tau).
+    """
+
+    def onto_surface(points: Tensor) -> Tensor:
+        height = ((points - batch.points) * batch.normals).sum(-1, keepdim=True)
+        return points - (height - height.clamp(-thickness, thickness)) * batch.normals
+
+    threat = threat.or_else(l2=1.0)
+    return toolkit.ascend(
+        model, batch, threat, steps=steps, step_size=1 / steps, constrain=onto_surface
+    )

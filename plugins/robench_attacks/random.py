@@ -1,0 +1,35 @@
+"""The control: a change of the allowed size, made without the model."""
+
+import torch
+
+from robench import Batch, Clouds, Model, Threat, about, toolkit
+
+
+@about(access="none", changes=("moves", "adds", "drops"))
+def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
+    """Spend the whole budget at random: the control for every attack.
+
+    Points move along Gaussian noise. Where the threat allows it, random points are dropped, and
+    new ones are added anywhere in the unit ball. Under `unbounded` it takes the budget l2=1.
+    """
+    threat = threat.or_else(l2=1.0)
+    clean, draws, size = batch.points, batch.draws, batch.points.shape[1]
+    noise = draws.normal(size, 3)
+    if threat.moved is not None:
+        noise *= toolkit.top_points(draws.uniform(size), threat.moved)[..., None]
+    directions = torch.nn.functional.normalize(draws.normal(threat.added or 0, 3), dim=-1)
+    new = directions * draws.uniform(threat.added or 0, 1) ** (1 / 3)
+    points = threat.project(clean, torch.cat([clean + toolkit.steepest(threat, noise), new], 1))
+    mask = torch.ones_like(points[..., 0], dtype=torch.bool)
+    order = draws.uniform(size)
+    # Dropping opens gaps, so under a Chamfer or Hausdorff limit fewer drops may have to do.
+    counts = torch.full_like(batch.labels, min(threat.dropped or 0, size - 1))
+    while True:
+        mask[:, :size] = order.argsort(1) >= counts[:, None]
+        over = torch.zeros_like(counts, dtype=torch.bool)
+        for distance in (toolkit.chamfer, toolkit.hausdorff):
+            if (limit := threat.limits.get(distance.__name__)) is not None:
+                over |= distance(clean, Clouds(points, mask)) > limit
+        if not counts[over].any():
+            return Clouds(points, mask)
+        counts[over] //= 2

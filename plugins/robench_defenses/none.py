@@ -1,0 +1,8 @@
+"""The bare victim."""
+
+from torch import Tensor
+
+
+def no_defense(points: Tensor) -> Tensor:
+    """Leave the cloud as it is."""
+    return points

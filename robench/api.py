@@ -1,0 +1,145 @@
+"""robench from Python."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from torch import nn
+
+from robench.components.catalog import Catalog, Use
+from robench.components.plugins import Plugins
+from robench.data import Dataset
+from robench.engine.planner import Matrix
+from robench.engine.session import execute, find_device
+from robench.errors import RobenchError
+from robench.reports.progress import Progress
+from robench.reports.results import Results
+from robench.reports.rows import RESERVED_COLUMNS
+from robench.suites import Choices, checked, matrices_for
+from robench.threats.threat import Threat
+
+
+def run(
+    suite: str | Path | None = None,
+    *,
+    dataset: Any = None,
+    victims: Any = (),
+    attacks: Any = (),
+    defenses: Any = (),
+    threats: Any = (),
+    limit: int | None = None,
+    ids: Sequence[str] = (),
+    seed: int | None = None,
+    draws: int | None = None,
+    batch_size: int = 16,
+    device: str = "auto",
+    out: str | Path | None = None,
+    plugins: Iterable[str | Path] | Plugins = (),
+    progress: bool = True,
+    pdb: bool = False,
+) -> Results:
+    """Run a matrix. Components are the command line's strings, or the objects themselves.
+
+    Args:
+        suite: A suite's name or TOML file. The other arguments replace its choices.
+        dataset: A name, a path or a `Dataset`.
+        victims: Names, `torch.nn.Module`s (which are copied) or functions that return one.
+        attacks: Names or functions.
+        defenses: Names or functions.
+        threats: Strings such as `"l2=0.5"`, or `Threat`s.
+        limit: Take this many samples, in proportion to class size.
+        ids: Take these samples.
+        seed: Decides every random draw; 0 by default.
+        draws: How often a random pipeline is asked about each cloud; 5 by default.
+        batch_size: Samples in one call of an attack, and in one stored block.
+        device: `cpu`, `cuda`, `cuda:1` or `auto`.
+        out: The run folder. Without one, results last as long as the returned object.
+        plugins: Python files to load as plugins.
+        progress: Whether to show progress on standard error.
+        pdb: Open the debugger where a component fails.
+    """
+    given = dict(
+        dataset=dataset,
+        victims=victims,
+        attacks=attacks,
+        defenses=defenses,
+        threats=threats,
+        limit=limit,
+        ids=ids if isinstance(ids, str) else list(ids),
+        seed=seed,
+        draws=draws,
+    )
+    if batch_size < 1:
+        raise RobenchError(f"run: batch_size={batch_size}: it must be at least 1")
+    if isinstance(plugins, str | Path):
+        plugins = [plugins]
+    catalog = Catalog(plugins if isinstance(plugins, Plugins) else Plugins(plugins))
+    found_device = find_device(str(device))
+    choices = matrices_for(suite, checked(Choices, given, "run"))
+    datasets: dict[Any, Dataset] = {}
+    matrices = [_matrix(catalog, each, datasets) for each in choices]
+    scratch = TemporaryDirectory(prefix="robench-") if out is None else None
+    folder = Path(scratch.name if scratch else out or "").expanduser()
+    with Progress(shown=progress) as display:
+        manifest = execute(
+            matrices,
+            folder,
+            device=found_device,
+            batch_size=batch_size,
+            progress=display,
+            debug=pdb,
+        )
+    return Results(folder, manifest, scratch)
+
+
+def use(component: Any, /, name: str | None = None, **options: Any) -> Use:
+    """Give a component its label in tables, and options: `use(net, name="mine", shuffle=False)`."""
+    return Use(component, name, options)
+
+
+def victim(name: str, /, **options: Any) -> nn.Module:
+    """A registered victim's network itself: frozen, in eval mode, and with no shuffle."""
+    return Catalog(Plugins()).resolve("victim", Use(name, None, options))()
+
+
+def dataset(name: str | Path, /, **options: Any) -> Dataset:
+    """A registered dataset, or the one at a path."""
+    return _load_dataset(Catalog(Plugins()), Use(name, None, options))
+
+
+def _load_dataset(catalog: Catalog, wanted: Any) -> Dataset:
+    reader = catalog.resolve("dataset", wanted)
+    if not isinstance(loaded := reader(), Dataset):
+        raise RobenchError(f"{reader.label} returned {type(loaded).__name__}, not robench.Dataset")
+    return loaded
+
+
+def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) -> Matrix:
+    # Names before data, so that a typo is caught at once.
+    victims = [catalog.resolve("victim", each) for each in choices.victims]
+    attacks = [catalog.resolve("attack", each) for each in choices.attacks]
+    defenses = [catalog.resolve("defense", each) for each in choices.defenses]
+    threats = [t if isinstance(t, Threat) else Threat.parse(str(t)) for t in choices.threats]
+    metrics = [catalog.resolve("metric", each.name) for each in catalog.all("metric")]
+    for metric in metrics:
+        if metric.label in RESERVED_COLUMNS:
+            raise RobenchError(
+                f"a metric cannot be called '{metric.label}': a column has that name"
+            )
+    key = choices.dataset if isinstance(choices.dataset, str) else id(choices.dataset)
+    if key not in datasets:
+        datasets[key] = _load_dataset(catalog, choices.dataset)
+    data = datasets[key]
+    rows = data.select(choices.limit, [str(name) for name in choices.ids])
+    return Matrix(
+        dataset=data,
+        ids=[data.ids[row] for row in rows],
+        victims=victims,
+        attacks=attacks,
+        defenses=defenses,
+        threats=threats,
+        metrics=metrics,
+        seed=choices.seed or 0,
+        draws=choices.draws or 1,
+    )

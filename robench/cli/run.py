@@ -1,0 +1,83 @@
+"""`robench run`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from robench.cli.shared import format_option, load_plugins, print_results
+
+
+@click.command()
+@click.argument("suite", required=False)
+@click.option("-d", "--dataset", metavar="DATASET", help="A dataset's name, or a path.")
+@click.option("-v", "--victim", "victims", multiple=True, metavar="VICTIM", help="Repeats.")
+@click.option("-a", "--attack", "attacks", multiple=True, metavar="ATTACK", help="Repeats.")
+@click.option("-f", "--defense", "defenses", multiple=True, metavar="DEFENSE", help="Repeats.")
+@click.option(
+    "-t",
+    "--threat",
+    "threats",
+    multiple=True,
+    metavar="THREAT",
+    help="Limits that all hold, such as l2=0.5,moved=300; or unbounded. Repeats.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Take N samples, in proportion to class size.",
+)
+@click.option("--ids", default="", metavar="ID,...", help="Take these samples.")
+@click.option("--seed", type=int, help="Decides every random draw.  [default: 0]")
+@click.option(
+    "--draws",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Judge a random pipeline by the majority of N draws.  [default: 5]",
+)
+@click.option(
+    "--batch-size",
+    type=click.IntRange(1),
+    default=16,
+    show_default=True,
+    metavar="N",
+    help="Samples in one call of an attack, and in one stored block.",
+)
+@click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:1 or auto.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The run folder. What it holds is not computed again.  [default: runs/default]",
+    default=Path("runs/default"),
+)
+@format_option
+@click.option("--pdb", is_flag=True, help="Open the debugger where a component fails.")
+def run(ids: str, out: Path, format_name: str, **choices: Any) -> None:
+    """Run every attack on every victim, and judge it under every defense.
+
+    A component is written NAME or NAME:KEY=VALUE,KEY=VALUE; `robench list` shows the names. SUITE
+    is a suite's name or TOML file, whose choices the options replace. With no suite and no -v, -a
+    or -f, it runs the suite `quick`.
+
+    \b
+    Example:
+      robench run -d test.h5 --limit 50 -t l2=0.5 -v dgcnn -a pgd -f none -f sor
+    """
+    from robench.api import run as run_matrix
+
+    chosen = [name.strip() for name in ids.split(",") if name.strip()]
+    try:
+        # Whatever a plugin prints is not the result.
+        with redirect_stdout(sys.stderr):
+            results = run_matrix(ids=chosen, out=out, plugins=load_plugins(), **choices)
+    except KeyboardInterrupt:
+        click.echo("\nStopped. Finished blocks are kept: the same command goes on.", err=True)
+        sys.exit(130)
+    print_results(results, format_name)
+    click.echo(f"Kept in {out}: see `robench report {out}`.", err=True)
+    if results.failures:
+        sys.exit(1)

@@ -1,0 +1,40 @@
+"""What several commands have in common."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from robench.components.plugins import Plugins
+    from robench.reports.results import Results
+
+format_option = click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["table", "json", "csv", "md", "latex"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+
+
+def load_plugins() -> "Plugins":
+    """The installed plugins, and those named with `--plugin`."""
+    from robench.components.plugins import Plugins
+
+    files = click.get_current_context().find_root().params.get("plugin_files", ())
+    with redirect_stdout(sys.stderr):
+        return Plugins(files)
+
+
+def print_results(
+    results: "Results", format_name: str, columns: Sequence[str] = (), *, samples: bool = False
+) -> None:
+    if format_name == "table" and sys.stdout.isatty() and not samples:
+        results.show(columns)
+    else:
+        # As bytes, since a pipe's encoding may lack the table's rules.
+        click.echo(results.render(format_name, columns, samples=samples).encode(), nl=False)

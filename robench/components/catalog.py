@@ -1,0 +1,115 @@
+"""Components by kind and name."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from robench.components.component import Component, Configured, Kind
+from robench.components.plugins import Plugins
+from robench.components.specs import parse_spec
+from robench.errors import RobenchError, did_you_mean
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+logger = logging.getLogger("robench")
+
+
+@dataclass(frozen=True)
+class Use:
+    """An object or a registered name, with a label and options: see `robench.use`."""
+
+    what: Any
+    name: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class Catalog:
+    """Everything that the plugins bring. A kind's hook is called when that kind is first needed."""
+
+    def __init__(self, plugins: Plugins) -> None:
+        self._plugins = plugins
+        self._by_kind: dict[Kind, dict[str, list[Component]]] = {}
+
+    def _named(self, kind: Kind) -> dict[str, list[Component]]:
+        if kind not in self._by_kind:
+            named = defaultdict(list)
+            for name, function, origin in self._plugins.offers(f"robench_{kind}s"):
+                named[name].append(Component(kind, name, function, origin))
+            self._by_kind[kind] = dict(named)
+            while self._plugins.problems:
+                logger.warning(self._plugins.problems.pop(0))
+        return self._by_kind[kind]
+
+    def all(self, kind: Kind) -> list[Component]:
+        """Every component of a kind, in the order of registration."""
+        return [component for rivals in self._named(kind).values() for component in rivals]
+
+    def find(self, kind: Kind, name: str) -> Component:
+        """The one component of this kind and name."""
+        named = self._named(kind)
+        if name not in named:
+            raise RobenchError(f"unknown {kind} '{name}' {self._hint(kind, name)}")
+        if len(rivals := named[name]) > 1:
+            origins = " and ".join(component.origin for component in rivals)
+            raise RobenchError(f"{origins} each bring the {kind} '{name}'; rename or remove one")
+        return rivals[0]
+
+    def _hint(self, kind: Kind, name: str) -> str:
+        if name.partition(":")[0] in self._named(kind):
+            return "(options are written name:key=value,key=value)"
+        if "," in name:
+            return f"(name one {kind} at a time, and repeat the flag)"
+        for other in KINDS:
+            if name in self._named(other):
+                return f"(it is among the {other}s)"
+        return did_you_mean(name, self._named(kind))
+
+    def resolve(self, kind: Kind, wanted: Any) -> Configured:
+        """Configure a component from its text form, from a Python object, or from a `Use`."""
+        use = wanted if isinstance(wanted, Use) else Use(wanted)
+        if not isinstance(use.what, str | Path):
+            function = _as_function(kind, use.what)
+            plain = getattr(use.what, "func", use.what)
+            name = use.name or getattr(plain, "__name__", type(plain).__name__)
+            return Component(kind, name, function, "python").configure(use.options)
+        name, options = (
+            (str(use.what), {}) if isinstance(use.what, Path) else parse_spec(str(use.what))
+        )
+        if kind == "dataset" and (isinstance(use.what, Path) or name not in self._named(kind)):
+            component, options = self._reader_of(name), options | {"path": name}
+        else:
+            component = self.find(kind, name)
+        if use.name:
+            component = Component(kind, use.name, component.function, component.origin)
+        return component.configure(options | use.options)
+
+    def _reader_of(self, name: str) -> Component:
+        path = Path(name).expanduser()
+        if not path.exists():
+            if len(path.parts) == 1 and not path.suffix:
+                return self.find("dataset", name)
+            beside = [entry.name for entry in path.parent.glob("*")]
+            hint = did_you_mean(path.name, beside) if beside else ""
+            raise RobenchError(f"dataset {path} does not exist {hint}".rstrip())
+        for component in self.all("dataset"):
+            if component.about.opens and component.about.opens(path):
+                return component
+        raise RobenchError(f"no plugin reads {path}; `robench list datasets` shows what is read")
+
+
+def _as_function(kind: Kind, what: Any) -> Callable[..., Any]:
+    """A network or a dataset stands for the function that returns it."""
+    from torch import nn
+
+    from robench.data import Dataset
+
+    if kind == "victim" and isinstance(what, nn.Module):
+        return lambda: what
+    if kind == "dataset" and isinstance(what, Dataset):
+        return lambda: what
+    if not callable(what):
+        raise RobenchError(f"a {type(what).__name__} is no {kind}: give a name or a function")
+    return what

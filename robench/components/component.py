@@ -1,0 +1,112 @@
+"""A victim, attack, defense, metric or dataset, with or without its options."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import docstring_parser
+
+from robench.components.about import About, declared_about
+from robench.components.fingerprint import fingerprint
+from robench.components.options import Option, convert_all, options_of, show_value
+from robench.errors import RobenchError
+
+Kind = Literal["victim", "attack", "defense", "metric", "dataset"]
+
+# The referee does the shuffling, so every victim has this option without naming it.
+SHUFFLE = Option(
+    "shuffle",
+    bool | None,
+    None,
+    "Shuffle the points before each call. By default, on if their order matters to the victim.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """A named function, and the plugin that brought it."""
+
+    kind: Kind
+    name: str
+    function: Callable[..., Any]
+    origin: str
+
+    @property
+    def about(self) -> About:
+        return declared_about(getattr(self.function, "func", self.function))
+
+    @cached_property
+    def options(self) -> dict[str, Option]:
+        try:
+            own = options_of(self.function)
+        except RobenchError as error:
+            raise RobenchError(f"{self.name}: {error}") from None
+        return own | {SHUFFLE.name: SHUFFLE} if self.kind == "victim" else own
+
+    @cached_property
+    def paragraphs(self) -> list[str]:
+        """Its docstring, without the part about the options."""
+        text = docstring_parser.parse(inspect.getdoc(self.function) or "").description or ""
+        return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
+
+    @property
+    def summary(self) -> str:
+        return self.paragraphs[0]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """The declarations that matter for its kind."""
+        about = self.about
+        facts = {"citation": about.citation}
+        if self.kind == "attack":
+            facts |= {
+                "access": about.access,
+                "changes": ", ".join(about.changes),
+                "goal": about.goal,
+            }
+        if self.kind == "metric":
+            facts["summary"] = about.summary
+        return {name: text for name, text in facts.items() if text}
+
+    def configure(self, given: Mapping[str, Any]) -> "Configured":
+        return Configured(self, convert_all(self.options, given, self.name))
+
+
+@dataclass(frozen=True, eq=False)
+class Configured:
+    """A component with a valid value for every option."""
+
+    component: Component
+    options: dict[str, Any]
+
+    @property
+    def about(self) -> About:
+        return self.component.about
+
+    @cached_property
+    def label(self) -> str:
+        """The name, and the options that are not at their defaults."""
+        changed = [
+            f"{name}={show_value(value)}"
+            for name, value in self.options.items()
+            if fingerprint(value) != fingerprint(self.component.options[name].default)
+        ]
+        return ":".join([self.component.name, ",".join(changed)]).removesuffix(":")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of its code, declarations and options."""
+        return fingerprint(self.component.function, self.options, self.about.access)
+
+    def takes(self, parameter: str) -> bool:
+        """Whether it has a parameter of this name, other than an option."""
+        named = inspect.signature(self.component.function).parameters
+        return parameter in named and parameter not in self.options
+
+    def __call__(self, *arguments: Any, **injected: Any) -> Any:
+        options = dict(self.options)
+        if self.component.kind == "victim":
+            del options[SHUFFLE.name]
+        return self.component.function(*arguments, **injected, **options)

@@ -1,0 +1,96 @@
+"""Loading plugins. This is on the path of `--help`, so it imports little."""
+
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from robench import hookspecs
+from robench.errors import RobenchError, did_you_mean
+
+GROUP = "robench"
+
+
+class Plugins:
+    """The installed plugins, and those in the given files.
+
+    An installed plugin that fails is noted in `problems` and passed over. A file was asked for by
+    name, so its failure is an error.
+    """
+
+    def __init__(self, files: Iterable[Path | str] = ()) -> None:
+        self.problems: list[str] = []
+        self._manager = pluggy.PluginManager(GROUP)
+        self._manager.add_hookspecs(hookspecs)
+        self._origins: dict[str, str] = {}
+        self._files: set[str] = set()
+        for entry in entry_points(group=GROUP):
+            origin = entry.dist.name if entry.dist else entry.name
+            try:
+                self._register(entry.load(), entry.value, origin)
+            except Exception as error:
+                self.problems.append(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
+        for path in dict.fromkeys(Path(file).expanduser().resolve() for file in files):
+            self._files.add(str(path))
+            self._register(_import_file(path), str(path), path.name)
+
+    def _register(self, plugin: object, name: str, origin: str) -> None:
+        hooks = [hook for hook in vars(hookspecs) if hook.startswith(f"{GROUP}_")]
+        marked = [
+            attribute
+            for attribute in dir(plugin)
+            if self._manager.parse_hookimpl_opts(plugin, attribute) is not None
+        ]
+        for hook in marked:
+            if hook not in hooks:
+                raise RobenchError(f"{origin}: unknown hook '{hook}' {did_you_mean(hook, hooks)}")
+        if not marked:
+            raise RobenchError(f"{origin}: no function is marked with @robench.hookimpl")
+        try:
+            self._manager.register(plugin, name)
+        except pluggy.PluginValidationError as error:
+            raise RobenchError(f"{origin}: {error}") from None
+        self._origins[name] = origin
+
+    def offers(self, hook: str) -> Iterator[tuple[str, Any, str]]:
+        """What the plugins return from a hook, as (name, value, origin)."""
+        for implementation in getattr(self._manager.hook, hook).get_hookimpls():
+            origin = self._origins[implementation.plugin_name]
+            try:
+                offered = implementation.function()
+                if not hasattr(offered, "items") or not all(map(callable, offered.values())):
+                    raise TypeError("it must return a mapping from names to functions")
+            except Exception as error:
+                problem = f"{hook} of {origin} failed: {_line(error)}"
+                if implementation.plugin_name in self._files:
+                    raise RobenchError(problem) from error
+                self.problems.append(problem)
+                continue
+            yield from ((str(name), value, origin) for name, value in offered.items())
+
+
+def _line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise RobenchError(f"plugin file {path} does not exist")
+    module = ModuleType(f"robench_plugin_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        # From source: cached bytecode misses an edit that keeps the size within one second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        frames = error.__traceback__.tb_next if error.__traceback__ else None
+        trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+        raise RobenchError(f"plugin {path.name} failed to load:\n{trace}") from None
+    return module

@@ -1,0 +1,30 @@
+"""The text form of a component: `name` or `name:key=value,key=value`."""
+
+import re
+
+from robench.errors import RobenchError
+
+# A comma or colon separates only where a key follows, so paths may hold both.
+_KEY = r"\s*[\w-]+\s*="
+_BEFORE_OPTIONS = re.compile(f":(?={_KEY})")
+_BETWEEN_OPTIONS = re.compile(f",(?={_KEY})")
+
+
+def parse_spec(text: str) -> tuple[str, dict[str, str]]:
+    """The name and the options."""
+    name, *options = _BEFORE_OPTIONS.split(text.strip(), maxsplit=1)
+    return name.strip(), parse_options(options[0], name) if options else {}
+
+
+def parse_options(text: str, owner: str) -> dict[str, str]:
+    """Read `key=value,key=value`. A dash in a key stands for an underscore."""
+    options: dict[str, str] = {}
+    for pair in _BETWEEN_OPTIONS.split(text.strip().removesuffix(",")):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        key = key.replace("-", "_")
+        if not (key and equals and value):
+            raise RobenchError(f"{owner}: write '{pair}' as key=value")
+        if key in options:
+            raise RobenchError(f"{owner}: '{key}' is given twice")
+        options[key] = value
+    return options

@@ -1,0 +1,41 @@
+"""Keeping one call of a plugin from affecting the next."""
+
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+
+
+@contextmanager
+def isolated(seed: int, device: torch.device, *, gradients: bool) -> Iterator[None]:
+    """Run in true float32 with the global generators seeded, then put torch's switches back."""
+    with ExitStack() as stack:
+        undo = stack.callback
+        undo(random.setstate, random.getstate())
+        undo(np.random.set_state, np.random.get_state())
+        undo(torch.set_rng_state, torch.get_rng_state())
+        undo(torch.set_default_dtype, torch.get_default_dtype())
+        undo(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        undo(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+        undo(_restore_threads, torch.get_num_threads())
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.set_grad_enabled(gradients))
+        if device.type == "cuda":
+            undo(torch.cuda.set_rng_state, torch.cuda.get_rng_state(device), device)
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        torch.set_default_dtype(torch.float32)
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
+        yield
+
+
+def _restore_threads(count: int) -> None:
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)

@@ -1,0 +1,115 @@
+"""A victim as the referee calls it, alone or behind a defense."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from robench.clouds import Clouds, NotCloudsError
+from robench.components.component import SHUFFLE, Configured
+from robench.components.fingerprint import fingerprint
+from robench.draws import Draws
+from robench.engine.isolation import isolated
+from robench.errors import RobenchError
+
+# Far over float32 rounding, and far under what another order of sampling does.
+_SAME_LOGITS = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Victim:
+    """A frozen network in eval mode, and whether each call gets a fresh order of points."""
+
+    network: nn.Module
+    fingerprint: str
+    shuffle: bool
+    class_count: int
+
+    @classmethod
+    def build(cls, victim: Configured, trial_clouds: Tensor) -> "Victim":
+        """Make the network, and try it on a few clouds."""
+        with isolated(0, trial_clouds.device, gradients=False):
+            network = victim()
+            if not isinstance(network, nn.Module):
+                raise TypeError(f"it returned {type(network).__name__}, not a torch.nn.Module")
+            # The network may be the caller's own, which must stay as it is.
+            network = copy.deepcopy(network).eval().requires_grad_(False).cpu()
+            identity = fingerprint(victim.component.function, network)
+            network.to(trial_clouds.device)
+            logits = _logits_of(network(trial_clouds.clone()), len(trial_clouds))
+            shuffle = victim.options[SHUFFLE.name]
+            if shuffle is None:
+                shuffle = victim.about.order_dependent
+            if shuffle is None:
+                reordered = trial_clouds[:, torch.randperm(trial_clouds.shape[1])]
+                tolerance = _SAME_LOGITS * float(logits.abs().max())
+                shuffle = not torch.allclose(network(reordered), logits, rtol=0, atol=tolerance)
+        return cls(network, identity, shuffle, logits.shape[1])
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of its classes, if it knows them."""
+        names = getattr(self.network, "classes", ())
+        return tuple(names) if isinstance(names, list | tuple) else ()
+
+    def copy(self) -> "Victim":
+        """One that an attack may do with as it likes."""
+        return replace(self, network=copy.deepcopy(self.network))
+
+    def __call__(self, clouds: Clouds, shuffles: Draws) -> Tensor:
+        def classify(samples: Tensor, points: Tensor) -> Tensor:
+            if not points.shape[1]:
+                return points.new_full((len(points), self.class_count), torch.nan)
+            if self.shuffle:
+                order = shuffles[samples].permutation(points.shape[1])
+                points = points.take_along_dim(order[..., None], dim=1)
+            return _logits_of(self.network(points.to(torch.float32, copy=True)), len(points))
+
+        return clouds.apply(classify)
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """A defense, and the victim behind it."""
+
+    defense: Configured
+    victim: Victim
+
+    def __call__(self, points: Tensor, draws: Draws, shuffles: Draws) -> Tensor:
+        injected: dict[str, Any] = {"draws": draws} if self.defense.takes("draws") else {}
+        if self.defense.takes("model"):
+            model = partial(self._for_wrapper, shuffles)
+            return _logits_of(self.defense(points, model=model, **injected), len(points))
+        try:
+            defended = Clouds.of(self.defense(points, **injected))
+        except NotCloudsError as error:
+            raise RobenchError(f"the defense returned {error}") from None
+        if len(defended) != len(points):
+            raise RobenchError(f"the defense returned {len(defended)} clouds for {len(points)}")
+        return self.victim(defended, shuffles)
+
+    def _for_wrapper(self, shuffles: Draws, points: Any) -> Tensor:
+        """A voting defense may ask about any number of clouds at once."""
+        clouds = Clouds.of(points)
+        return self.victim(clouds, shuffles[torch.arange(len(clouds)) % len(shuffles)])
+
+    def is_random(self, trial_clouds: Tensor) -> bool:
+        """Whether it says so, or answers differently when only the seeds differ."""
+        answers = []
+        for seed in range(3):
+            draws = Draws.seeded(seed, range(len(trial_clouds)), "trial", trial_clouds.device)
+            with isolated(seed, trial_clouds.device, gradients=False):
+                answers.append(self(trial_clouds.clone(), draws, draws).nan_to_num())
+        differs = any(not torch.equal(answer, answers[0]) for answer in answers)
+        return differs or self.victim.shuffle or self.defense.takes("draws")
+
+
+def _logits_of(output: Any, clouds: int) -> Tensor:
+    if not isinstance(output, Tensor):
+        raise TypeError(f"expected logits [B, classes], got {type(output).__name__}")
+    if output.ndim != 2 or len(output) != clouds or output.shape[1] < 2:
+        raise TypeError(f"expected logits [{clouds}, classes], got {list(output.shape)}")
+    return output

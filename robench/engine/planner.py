@@ -1,0 +1,225 @@
+"""From a matrix to cells, each with the key of all that decides it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from robench.components.component import Configured
+from robench.components.fingerprint import core_fingerprint
+from robench.data import Dataset
+from robench.engine.failures import Failures
+from robench.engine.pipeline import Pipeline, Victim
+from robench.engine.referee import Referee
+from robench.errors import RobenchError
+from robench.store.blocks import key_of
+from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList
+from robench.threats.threat import Threat
+
+_TRIAL_CLOUDS = 2
+_VERBS = {"moves": "moved", "adds": "added", "drops": "dropped"}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Every victim under every attack, defense and threat, on some samples."""
+
+    dataset: Dataset
+    ids: Sequence[str]
+    victims: Sequence[Configured]
+    attacks: Sequence[Configured]
+    defenses: Sequence[Configured]
+    threats: Sequence[Threat]
+    metrics: Sequence[Configured]
+    seed: int
+    draws: int
+
+
+@dataclass(frozen=True)
+class Judging:
+    """One cell: a job's clouds, put before one pipeline."""
+
+    record: CellRecord
+    pipeline: Pipeline
+    clean_key: str
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One attack on one victim under one threat: made once, and judged in each of its cells."""
+
+    name: str
+    key: str
+    referee: Referee
+    ids: Sequence[str]
+    victim: Victim
+    attack: Configured
+    threat: Threat
+    metrics: Sequence[Configured]
+    cells: list[Judging]
+
+
+@dataclass
+class Plan:
+    """The cells to report, and the jobs that fill them."""
+
+    manifest: Manifest = field(default_factory=Manifest)
+    jobs: list[Job] = field(default_factory=list)
+
+
+def make_plan(matrices: Sequence[Matrix], device: torch.device, failures: Failures) -> Plan:
+    """Load the victims, try each pipeline, and work out the keys."""
+    plan = Plan()
+    for matrix in matrices:
+        planner = _MatrixPlanner(plan, matrix, device, failures)
+        for label, victim in _labelled(matrix.victims).items():
+            planner.add_victim(label, victim)
+    return plan
+
+
+def why_not_applicable(attack: Configured, threat: Threat) -> str:
+    """The reason why an attack cannot work under a threat, or ""."""
+    facts = attack.about
+    if facts.changes and not threat.allows & set(facts.changes):
+        done, forbidden = " or ".join(facts.changes), " or ".join(map(_VERBS.get, facts.changes))  # type: ignore[arg-type]
+        return f"it {done} points, and the threat lets none be {forbidden}"
+    return (facts.refuses and facts.refuses(threat, attack.options)) or ""
+
+
+def _labelled(components: Sequence[Configured]) -> dict[str, Configured]:
+    """Repeats are dropped. Different components with one label are numbered."""
+    distinct = {(each.label, each.fingerprint): each for each in components}
+    sharing = Counter(label for label, _ in distinct)
+    seen: Counter[str] = Counter()
+    labelled = {}
+    for (label, _), component in distinct.items():
+        seen[label] += 1
+        labelled[f"{label}#{seen[label]}" if sharing[label] > 1 else label] = component
+    return labelled
+
+
+class _MatrixPlanner:
+    def __init__(
+        self, plan: Plan, matrix: Matrix, device: torch.device, failures: Failures
+    ) -> None:
+        self._plan, self._matrix, self._failures = plan, matrix, failures
+        self._attacks, self._defenses = _labelled(matrix.attacks), _labelled(matrix.defenses)
+        self._referee = Referee(matrix.dataset, matrix.seed, device)
+        data = matrix.dataset
+        self._samples = key_of(data.fingerprint, *matrix.ids)
+        plan.manifest.sample_lists[self._samples] = SampleList(
+            dataset=data.name,
+            note=data.note,
+            fingerprint=data.fingerprint,
+            size=len(data),
+            classes=list(data.classes),
+            ids=list(matrix.ids),
+        )
+        # The same clouds whatever the limit, so that what the trials find is the same too.
+        self._trial: Tensor = self._referee.clean([data.ids[r] for r in data.select(_TRIAL_CLOUDS)])
+
+    def add_victim(self, label: str, configured: Configured) -> None:
+        planned = {(cell.samples, cell.identity) for cell in self._plan.manifest.cells}
+        records = [
+            record
+            for threat in dict.fromkeys(self._matrix.threats)
+            for defense in self._defenses
+            for attack in self._attacks
+            if (record := self._record(label, defense, attack, threat))
+            and (record.samples, record.identity) not in planned
+        ]
+        self._plan.manifest.cells += records
+        try:
+            victim = Victim.build(configured, self._trial)
+        except RobenchError:
+            raise  # Bad input, such as a mistyped weights file, stops the run before it starts.
+        except (Exception, SystemExit) as error:
+            self._failures.record(error, f"victim {label}", records)
+            return
+        self._check_classes(label, victim)
+        judgings = [
+            judging
+            for name, defense in self._defenses.items()
+            for judging in self._judgings(
+                Pipeline(defense, victim), [each for each in records if each.defense == name]
+            )
+        ]
+        for threat in dict.fromkeys(self._matrix.threats):
+            for name, attack in self._attacks.items():
+                cells = [
+                    judging
+                    for judging in judgings
+                    if (judging.record.attack, judging.record.threat) == (name, str(threat))
+                ]
+                self._add_job(f"{name} on {label}", victim, attack, threat, cells)
+
+    def _record(self, victim: str, defense: str, attack: str, threat: Threat) -> CellRecord:
+        return CellRecord(
+            samples=self._samples,
+            victim=victim,
+            defense=defense,
+            attack=attack,
+            threat=str(threat),
+            mode="unaware",
+            seed=self._matrix.seed,
+            ranked=threat.ranked,
+            metrics=[
+                MetricRecord(name=each.label, summary=each.about.summary, shown=each.about.shown)
+                for each in self._matrix.metrics
+            ],
+        )
+
+    def _check_classes(self, label: str, victim: Victim) -> None:
+        data = self._matrix.dataset
+        if (largest := data.labels_for(victim.classes).max()) >= victim.class_count:
+            raise RobenchError(
+                f"{label} gives {victim.class_count} logits, but {data.name} has the label {largest}"
+            )
+
+    def _key(self, victim: Victim, *parts: object) -> str:
+        common = core_fingerprint(), self._matrix.dataset.fingerprint, self._matrix.seed
+        return key_of(*common, victim.fingerprint, victim.shuffle, *parts)
+
+    def _judgings(self, pipeline: Pipeline, records: list[CellRecord]) -> list[Judging]:
+        if not records:
+            return []
+        with self._failures.contained(f"defense {records[0].defense}", records):
+            draws = self._matrix.draws if pipeline.is_random(self._trial) else 1
+            clean_key = self._key(pipeline.victim, "clean", pipeline.defense.fingerprint, draws)
+            for record in records:
+                record.draws, record.shuffle = draws, pipeline.victim.shuffle
+                record.weights = pipeline.victim.fingerprint
+            return [Judging(record, pipeline, clean_key) for record in records]
+        return []
+
+    def _add_job(
+        self, name: str, victim: Victim, attack: Configured, threat: Threat, cells: list[Judging]
+    ) -> None:
+        records = [cell.record for cell in cells]
+        with self._failures.contained(f"attack {attack.label}", records):
+            reason = why_not_applicable(attack, threat)
+            for record in records:
+                record.not_applicable = reason
+            if reason or not cells:
+                return
+            matrix = self._matrix
+            key = self._key(victim, "attack", attack.fingerprint, str(threat), records[0].mode)
+            metrics = [(metric.label, metric.fingerprint) for metric in matrix.metrics]
+            for cell in cells:
+                cell.record.attack_key = key
+                cell.record.key = key_of(key, cell.clean_key, metrics)
+            self._plan.jobs.append(
+                Job(
+                    name,
+                    key,
+                    self._referee,
+                    matrix.ids,
+                    victim,
+                    attack,
+                    threat,
+                    matrix.metrics,
+                    cells,
+                )
+            )

@@ -1,0 +1,88 @@
+"""One command's work in a run folder."""
+
+import logging
+import platform
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from robench.engine.failures import Failures
+from robench.engine.planner import Matrix, Plan, make_plan
+from robench.engine.runner import Runner
+from robench.errors import RobenchError
+from robench.reports.progress import Progress
+from robench.store.blocks import Blocks
+from robench.store.manifest import FILE_NAME, Invocation, Manifest
+
+logger = logging.getLogger("robench")
+
+_RECORDED_PACKAGES = ("robench", "torch", "numpy", "numba", "h5py")
+
+
+def find_device(name: str) -> torch.device:
+    """The named device, if this machine has it. `auto` takes CUDA where there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError):
+        raise RobenchError(f"no device '{name}' here; try cpu, cuda, cuda:1 or auto") from None
+
+
+def execute(
+    matrices: Sequence[Matrix],
+    folder: Path,
+    *,
+    device: torch.device,
+    batch_size: int,
+    progress: Progress,
+    debug: bool,
+) -> Manifest:
+    """Fill the matrices' cells, and return the manifest of these cells alone."""
+    failures = Failures(debug)
+    progress.say("Loading victims (a first run also compiles kernels)")
+    plan = make_plan(matrices, device, failures)
+    plan.manifest.invocations.append(_invocation(device))
+    _announce_inapplicable(plan)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise RobenchError(f"another run is working in {folder}; choose another --out") from None
+    except OSError as error:
+        raise RobenchError(f"cannot keep a run in {folder}: {error.strerror}") from None
+    with lock:
+        earlier = Manifest.read(folder) if (folder / FILE_NAME).exists() else Manifest()
+        earlier.updated(plan.manifest, finished=False).write(folder)
+        runner = Runner(Blocks(folder), failures)
+        tasks = runner.tasks(plan.jobs, batch_size)
+        blocks = sum(-(-len(job.ids) // batch_size) for job in plan.jobs)
+        progress.say(f"{len(plan.manifest.cells)} cells: {len(tasks)} of {blocks} blocks to do")
+        for position in progress.track(
+            [(task.job, task.job.name, len(task.ids)) for task in tasks]
+        ):
+            runner.do(tasks[position])
+        earlier.updated(plan.manifest, finished=True).write(folder)
+    return plan.manifest
+
+
+def _announce_inapplicable(plan: Plan) -> None:
+    refusals = [(cell.attack, cell.threat, cell.not_applicable) for cell in plan.manifest.cells]
+    for attack, threat, reason in dict.fromkeys(refusals):
+        if reason:
+            logger.warning("%s is not applicable under %s: %s", attack, threat, reason)
+
+
+def _invocation(device: torch.device) -> Invocation:
+    versions = {name: version(name) for name in _RECORDED_PACKAGES}
+    return Invocation(
+        command=[Path(sys.argv[0]).name, *sys.argv[1:]],
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        device=torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
+        versions=versions | {"python": platform.python_version()},
+    )

@@ -1,0 +1,1 @@
+"""Tables and files made from stored verdicts. Nothing here imports torch."""

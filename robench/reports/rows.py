@@ -1,0 +1,142 @@
+"""A cell's stored verdicts as rows: one for each sample, and one for the cell."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robench.reports.statistics import shared_ranks, wilson_interval
+from robench.store.blocks import Blocks, Columns
+from robench.store.manifest import CellRecord, MetricRecord, SampleList
+from robench.verdicts import Verdicts, majority
+
+Row = dict[str, Any]
+
+RESERVED_COLUMNS = frozenset(
+    ["dataset", "victim", "defense", "attack", "threat", "mode", "seed", "samples", "rank", "violations", "forward_passes", "backward_passes", "seconds", "shuffle", "draws", "status", "reason", "dataset_size", "dataset_note", "fingerprint", "id", "class", "label", "clean_prediction", "prediction", "robust", "success", "violation"]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A cell of a run, with its results if it has them all."""
+
+    record: CellRecord
+    samples: SampleList
+    blocks: Blocks
+
+    @cached_property
+    def done(self) -> int:
+        ids = self.samples.ids
+        if not self.record.key:
+            return 0
+        return len(ids) - len(self.blocks.missing(self.record.key, ids, whole=False))
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Empty unless every sample is judged: the first few are no fair sample of a failure."""
+        if self.done < len(self.samples.ids):
+            return {}
+        return self.blocks.read(self.record.key, self.samples.ids)
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        stored = self.columns
+        return Verdicts(
+            stored["label"],
+            stored["clean_votes"],
+            stored["attacked_votes"],
+            stored["violation"] != "",
+        )
+
+    @property
+    def status(self) -> tuple[str, str]:
+        """`ok`, `not applicable`, `failed` or `unfinished`, and the reason."""
+        if self.record.not_applicable:
+            return "not applicable", self.record.not_applicable
+        if self.record.error:
+            return "failed", self.record.error
+        if not self.columns:
+            return "unfinished", f"{self.done} of {len(self.samples.ids)} samples are done"
+        return "ok", ""
+
+    @property
+    def setting(self) -> tuple[object, ...]:
+        """Cells stand in one table only if this is the same."""
+        return self.record.samples, self.record.threat, self.record.mode, self.record.seed
+
+    @property
+    def names(self) -> Row:
+        named = self.record.model_dump(include={"victim", "defense", "attack", "threat", "mode"})
+        return {"dataset": self.samples.dataset, **named}
+
+    def sample_columns(self) -> dict[str, Any]:
+        """What is known of each sample."""
+        stored, verdicts = self.columns, self.verdicts
+        labels = self.blocks.read(self.samples.fingerprint, self.samples.ids, ["points"])["label"]
+        classes = self.samples.classes
+        return {
+            **self.names,
+            "seed": self.record.seed,
+            "id": stored["id"],
+            "class": np.array(classes)[labels] if classes else labels.astype(str),
+            "label": verdicts.labels,
+            "clean_prediction": majority(verdicts.clean_votes, verdicts.labels),
+            "prediction": majority(verdicts.attacked_votes, verdicts.labels),
+            "robust": verdicts.robust,
+            "success": verdicts.success,
+            "violation": stored["violation"],
+            **{metric.name: stored[f"metric.{metric.name}"] for metric in self.record.metrics},
+            "forward_passes": stored["forward_passes"],
+            "backward_passes": stored["backward_passes"],
+            "seconds": stored["attack_seconds"] + stored["judge_seconds"],
+        }
+
+    def row(self, rank: int | None) -> Row:
+        """The cell's figures; None where it has none."""
+        stored = self.columns
+        row: Row = {**self.names, "samples": len(self.samples.ids), "rank": rank}
+        for metric in self.record.metrics:
+            values = stored.get(f"metric.{metric.name}", np.empty(0))
+            if stored and metric.summary == "median":
+                values = values[self.verdicts.success]
+            row |= _summary(metric, values[~np.isnan(values)])
+        row |= dict.fromkeys(("violations", "forward_passes", "backward_passes", "seconds"))
+        if stored:
+            row["violations"] = int(self.verdicts.violations.sum())
+            row["forward_passes"] = float(stored["forward_passes"].mean())
+            row["backward_passes"] = float(stored["backward_passes"].mean())
+            row["seconds"] = float((stored["attack_seconds"] + stored["judge_seconds"]).sum())
+        row |= self.record.model_dump(include={"shuffle", "draws", "seed"})
+        row["status"], row["reason"] = self.status
+        row["dataset_size"], row["dataset_note"] = self.samples.size, self.samples.note
+        row["fingerprint"] = self.samples.fingerprint
+        return row
+
+
+def _summary(metric: MetricRecord, values: NDArray[np.float64]) -> Row:
+    middle = np.median if metric.summary == "median" else np.mean
+    figures = {metric.column: float(middle(values)) if len(values) else nan}
+    if metric.summary == "rate":
+        interval = wilson_interval(int(values.sum()), len(values))
+        figures |= dict(zip((f"{metric.name}_low", f"{metric.name}_high"), interval, strict=True))
+    return {name: value if np.isfinite(value) else None for name, value in figures.items()}
+
+
+def ranks_of(cells: Sequence[Cell]) -> dict[Cell, int]:
+    """Each attack's rank among those on the same victim, defense and setting."""
+    rivals = defaultdict(list)
+    for cell in cells:
+        if cell.record.ranked and cell.columns:
+            record = cell.record
+            rivals[cell.setting, record.victim, record.defense, record.draws].append(cell)
+    return {
+        cell: rank
+        for group in rivals.values()
+        for cell, rank in zip(group, shared_ranks([c.verdicts.success for c in group]), strict=True)
+    }

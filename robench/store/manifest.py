@@ -1,0 +1,135 @@
+"""What a run folder holds: its cells, their samples, and the commands that made them."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from robench.components.about import Shown, Summary
+from robench.errors import RobenchError
+from robench.store.files import atomically
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+
+Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]*$")]
+
+
+class SampleList(BaseModel):
+    """The samples of one dataset that some cells were measured on."""
+
+    dataset: str
+    note: str
+    fingerprint: Key
+    size: int
+    classes: list[str]
+    ids: list[str]
+
+
+class MetricRecord(BaseModel):
+    """A metric, as far as a report needs to know it."""
+
+    name: str
+    summary: Summary
+    shown: Shown
+
+    @property
+    def column(self) -> str:
+        return self.name if self.summary == "rate" else f"{self.summary}_{self.name}"
+
+
+class CellRecord(BaseModel):
+    """One victim, defense, attack and threat, and where its results are."""
+
+    samples: Key
+    victim: str
+    defense: str
+    attack: str
+    threat: str
+    mode: str
+    seed: int
+    ranked: bool
+    metrics: list[MetricRecord]
+    shuffle: bool = False
+    draws: int = 1
+    weights: Key = ""
+    attack_key: Key = ""
+    key: Key = ""
+    not_applicable: str = ""
+    error: str = ""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.victim, self.defense, self.attack, self.threat, self.mode, self.seed
+
+
+class Invocation(BaseModel):
+    """One command that worked in the folder."""
+
+    command: list[str]
+    started: str
+    device: str
+    versions: dict[str, str]
+
+
+class Manifest(BaseModel):
+    """The table of contents of a run folder."""
+
+    robench_format: int = FORMAT
+    invocations: list[Invocation] = []
+    sample_lists: dict[Key, SampleList] = {}
+    cells: list[CellRecord] = []
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / FILE_NAME
+        if not path.is_file():
+            why = f"it has no {FILE_NAME}" if folder.exists() else "it does not exist"
+            raise RobenchError(f"{folder} is not a run folder: {why}")
+        try:
+            content = json.loads(path.read_bytes())
+            if (found := content["robench_format"]) > FORMAT:
+                raise RobenchError(
+                    f"{folder} has format {found}, and this robench reads up to {FORMAT}: upgrade it"
+                )
+            manifest = cls.model_validate(content)
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise RobenchError(f"{path} is damaged at {where}") from None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise RobenchError(f"{path} is damaged, or is not a robench manifest") from None
+        if any(cell.samples not in manifest.sample_lists for cell in manifest.cells):
+            raise RobenchError(f"{path} is damaged: a cell's sample list is missing")
+        return manifest
+
+    def write(self, folder: Path) -> None:
+        with atomically(folder / FILE_NAME) as partial:
+            partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    def updated(self, newer: "Manifest", *, finished: bool) -> "Manifest":
+        """This manifest with a newer command's cells.
+
+        An older cell stays unless a newer one of the same names covers its samples. Until the
+        newer command has `finished`, it stays all the same, as the newer one may never be whole.
+        """
+        lists = self.sample_lists | newer.sample_lists
+        covers = {
+            (old, new): lists[old].fingerprint == lists[new].fingerprint
+            and set(lists[old].ids) <= set(lists[new].ids)
+            for old in self.sample_lists
+            for new in newer.sample_lists
+        }
+
+        def replaces(new: CellRecord, old: CellRecord) -> bool:
+            if new.identity != old.identity or not covers[old.samples, new.samples]:
+                return False
+            return finished or (new.key, new.samples) == (old.key, old.samples)
+
+        kept = [old for old in self.cells if not any(replaces(new, old) for new in newer.cells)]
+        cells = kept + newer.cells
+        return Manifest(
+            invocations=self.invocations + newer.invocations,
+            sample_lists={cell.samples: lists[cell.samples] for cell in cells},
+            cells=cells,
+        )

@@ -1,0 +1,97 @@
+"""A threat model: the limits that an attacked cloud must keep."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, ValidationError
+from torch import Tensor
+
+from robench.components.about import Change
+from robench.components.specs import parse_options
+from robench.errors import RobenchError, did_you_mean
+from robench.threats.distances import COUNTS, DISTANCES
+from robench.threats.projection import project
+
+
+class Threat(BaseModel):
+    """A set of limits, all of which hold. What it does not name, it does not allow.
+
+    A limit that is not named is None. `added` and `dropped` are then 0, and points stay put unless
+    a distance or `moved` is given. `unbounded` lifts every limit.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    linf: NonNegativeFloat | None = None
+    shift: NonNegativeFloat | None = None
+    l2: NonNegativeFloat | None = None
+    total_shift: NonNegativeFloat | None = None
+    chamfer: NonNegativeFloat | None = None
+    hausdorff: NonNegativeFloat | None = None
+    moved: NonNegativeInt | None = None
+    added: NonNegativeInt | None = None
+    dropped: NonNegativeInt | None = None
+    unbounded: bool = False
+
+    def __init__(self, **limits: Any) -> None:
+        known = [*DISTANCES, *COUNTS, "unbounded"]
+        for name in limits:
+            if name not in known:
+                raise RobenchError(f"threat: unknown limit '{name}' {did_you_mean(name, known)}")
+        try:
+            super().__init__(**limits)
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = f"{first['loc'][0]}={first['input']}: {first['msg']}"
+            raise RobenchError(f"threat: {problem}") from None
+        if self.unbounded == bool(self.limits):
+            raise RobenchError("threat: give limits, such as l2=0.5, or 'unbounded' alone")
+
+    @classmethod
+    def parse(cls, text: str) -> "Threat":
+        """Read `l2=0.5,moved=300` or `unbounded`."""
+        if text.strip() == "unbounded":
+            return cls(unbounded=True)
+        if "=" not in text:
+            forms = ["unbounded", *(f"{name}=..." for name in (*DISTANCES, *COUNTS))]
+            raise RobenchError(f"unknown threat '{text}' {did_you_mean(text, forms)}")
+        return cls(**parse_options(text, "threat"))
+
+    def __str__(self) -> str:
+        limits = (f"{name}={limit}".removesuffix(".0") for name, limit in self.limits.items())
+        return ",".join(limits) or "unbounded"
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """The limits that are named."""
+        return self.model_dump(exclude_none=True, exclude={"unbounded"})
+
+    @property
+    def allows(self) -> set[Change]:
+        """The kinds of change that it names: `moves`, `adds`, `drops`."""
+        named: dict[Change, bool] = {
+            "moves": bool(self.limits.keys() - {"added", "dropped"}),
+            "adds": self.added is not None,
+            "drops": self.dropped is not None,
+        }
+        return {change for change in named if named[change] or self.unbounded}
+
+    @property
+    def ranked(self) -> bool:
+        """Whether results under it may be ranked. Chamfer alone leaves one far outlier free."""
+        return not self.unbounded and (self.chamfer is None or self.hausdorff is not None)
+
+    def or_else(self, **limits: float) -> "Threat":
+        """This threat, or under `unbounded` the given one: the budget of an attack's authors."""
+        return Threat(**limits) if self.unbounded else self
+
+    def project(self, clean: Tensor, points: Tensor) -> Tensor:
+        """Bring `points` `[B, M, 3]` inside the limits. Clouds inside already are unchanged.
+
+        The result is the nearest such cloud for `linf`, `shift`, `l2`, `total_shift` and their
+        mixes, and for `moved` with them (short of `linf` with a sum). Chamfer and Hausdorff sets
+        are not convex: there it is a near cloud at the edge. Rows past `N` are added points.
+        """
+        if self.unbounded:
+            return points.detach()
+        limits = self.limits if "moves" in self.allows else self.limits | {"moved": 0}
+        return project(limits, clean, points)

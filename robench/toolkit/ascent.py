@@ -1,0 +1,88 @@
+"""Projected gradient ascent."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from robench.batch import Batch
+from robench.model import Model
+from robench.threats.threat import Threat
+from robench.toolkit.budget import steepest, top_points
+from robench.toolkit.losses import log_odds, margin
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+class Best:
+    """Each sample's best cloud so far, in `points`, and its score, in `scores`."""
+
+    def __init__(self, points: Tensor) -> None:
+        self.points = points.detach().clone()
+        self.scores = points.new_full((len(points),), -torch.inf)
+
+    def offer(self, points: Tensor, scores: Tensor) -> None:
+        """Keep the clouds whose score is higher than any before."""
+        better = scores > self.scores
+        self.points = torch.where(better[:, None, None], points.detach(), self.points)
+        self.scores = torch.where(better, scores.detach(), self.scores)
+
+
+def loss_gradient(
+    model: Model, points: Tensor, labels: Tensor, loss: Loss = log_odds
+) -> tuple[Tensor, Tensor]:
+    """The logits, and the gradient of each sample's loss: zero where the model gives none."""
+    points = points.detach().requires_grad_()
+    with torch.enable_grad():
+        logits = model(points)
+        total = loss(logits, labels).sum()
+    if not total.requires_grad:
+        return logits, torch.zeros_like(points)
+    (gradient,) = torch.autograd.grad(total, points, materialize_grads=True)
+    return logits.detach(), gradient.nan_to_num(0.0, 0.0, 0.0)
+
+
+def ascend(
+    model: Model,
+    batch: Batch,
+    threat: Threat,
+    *,
+    steps: int,
+    step_size: float,
+    start: Tensor | None = None,
+    movable: Tensor | None = None,
+    constrain: Callable[[Tensor], Tensor] | None = None,
+    loss: Loss = log_odds,
+) -> Tensor:
+    """Take steepest steps, project each, and return the cloud that was most wrongly classified.
+
+    Args:
+        model: The model to fool.
+        batch: The clean samples.
+        threat: The limits; not `unbounded`.
+        steps: All are taken: a cloud on the decision boundary would survive no defense.
+        step_size: Each step's length, as a share of the budget.
+        start: Where to begin, in place of the clean cloud.
+        movable: A bool mask `[B, N]` of the points that may move. Under a `moved` limit the
+            default is the points with the largest gradient at the start.
+        constrain: The attack's own constraint, applied before each projection.
+        loss: What to raise.
+    """
+    clean = batch.points
+    points = clean if start is None else threat.project(clean, start)
+    best = Best(points)
+    for step in range(steps):
+        logits, gradient = loss_gradient(model, points, batch.labels, loss)
+        if step:
+            best.offer(points, margin(logits, batch.labels))
+        if movable is None and threat.moved is not None:
+            movable = top_points(gradient.norm(dim=-1), threat.moved)
+        if movable is None:
+            points = points + step_size * steepest(threat, gradient)
+        else:
+            move = steepest(threat, gradient * movable[..., None], int(movable.sum(1).max()))
+            points = torch.where(movable[..., None], points + step_size * move, clean)
+        points = threat.project(clean, constrain(points) if constrain else points)
+    with torch.no_grad():
+        best.offer(points, margin(model(points), batch.labels))
+    return best.points
