@@ -1,4 +1,8 @@
-"""Blueprints of furniture. Each piece stands on z = 0 and faces -y; lengths are about metres."""
+"""Blueprints of furniture. Each piece stands on z = 0 and faces -y; lengths are about metres.
+
+Solids may touch or sink into each other, but outer faces must not overlap in one plane, where
+both would be sampled.
+"""
 
 import math
 from itertools import pairwise, product
@@ -41,7 +45,7 @@ def chair(rng: Random) -> Pieces:
         yield from _spokes(rng.choice((4, 5)), rng.uniform(0.26, 0.33), 0.09, 0.018)
 
     rise, gauge, lean = rng.uniform(0.42, 0.62), rng.uniform(0.025, 0.06), rng.uniform(2, 14)
-    inner = width - 2 * gauge
+    inner = 0.99 * width - 2 * gauge
     back = [box(gauge, gauge, -0.01, rise, side * (inner + gauge) / 2) for side in _SIDES]
     match rng.choice(("panel", "panel", "rest", "ladder")):
         case "panel":
@@ -96,7 +100,8 @@ def bench(rng: Random) -> Pieces:
     for plank in range(planks):
         y = (plank - (planks - 1) / 2) * pitch
         yield "seat", box(width, pitch - 0.02, under, seat, y=y)
-    ends = [side * (width / 2 - 0.04) * share for share in [rng.uniform(0.8, 1)] for side in _SIDES]
+    reach = (width / 2 - 0.04) * rng.uniform(0.8, 1)
+    ends = (-reach, reach)
     for x in ends:
         yield "leg", box(0.05, depth - 0.12, under - 0.05, under, x)
         for side in _SIDES:
@@ -157,7 +162,7 @@ def sofa(rng: Random) -> Pieces:
         x = width * ((cushion + 0.5) / cushions - 0.5)
         yield "seat", box(width / cushions - 0.02, depth - back, seat - 0.12, seat, x, -back / 2)
     yield "back", box(width, back, floor, top, y=(depth - back) / 2)
-    pillows = box(width - 0.02, 0.15, -0.04, top - seat).turned("x", -rng.uniform(8, 18))
+    pillows = box(width - 0.04, 0.15, -0.04, top - seat).turned("x", -rng.uniform(8, 18))
     yield "back", pillows.moved(y=depth / 2 - back - 0.07, z=seat)
     elbow, is_rolled = seat + rng.uniform(0.12, 0.24), rng.random() < 0.4
     for side in _SIDES:

@@ -40,8 +40,8 @@ def cone(rng: Random) -> Pieces:
 
 
 def cup(rng: Random) -> Pieces:
-    rim, wall = rng.uniform(0.38, 0.52), rng.uniform(0.025, 0.05)
-    base = rim * rng.choice((1, rng.uniform(0.7, 1)))
+    rim, wall = rng.uniform(0.36, 0.62), rng.uniform(0.025, 0.05)
+    base = rim * rng.choice((1, rng.uniform(0.6, 0.9)))
     yield "body", vessel([(base, 0), (rim, 1)], wall)
     reach, span, gauge = rng.uniform(0.28, 0.4), rng.uniform(0.26, 0.34), rng.uniform(0.04, 0.06)
     path = []
@@ -55,9 +55,9 @@ def cup(rng: Random) -> Pieces:
 
 
 def vase(rng: Random) -> Pieces:
-    belly, swell = rng.uniform(0.28, 0.42), rng.uniform(0.3, 0.55)
-    base, neck = belly * rng.uniform(0.4, 0.6), belly * rng.uniform(0.3, 0.5)
-    mouth, throat = neck * rng.uniform(1.3, 1.9), rng.uniform(0.8, 0.88)
+    belly, swell = rng.uniform(0.22, 0.46), rng.uniform(0.22, 0.62)
+    base, neck = belly * rng.uniform(0.4, 0.65), belly * rng.uniform(0.25, 0.55)
+    mouth, throat = neck * rng.uniform(1.3, 2.2), min(swell + rng.uniform(0.25, 0.5), 0.9)
     side = [(base, 0), (belly, swell - 0.15), (belly, swell + 0.12), (neck, throat), (mouth, 1)]
     yield "body", vessel(smoothed(side), rng.uniform(0.01, 0.025))
     if rng.random() < 0.3:

@@ -37,8 +37,10 @@ class Contents:
         }
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        """Only these samples."""
-        return replace(self, **{field: array[rows] for field, array in self._arrays().items()})
+        """Only these samples; unnamed ones keep their row numbers as ids."""
+        taken = {field: array[rows] for field, array in self._arrays().items()}
+        taken.setdefault("ids", rows.astype(np.str_))
+        return replace(self, **taken)
 
     def followed_by(self, others: Sequence[Self]) -> Self:
         """These samples and then the others', which have the same `traits`."""

@@ -46,14 +46,14 @@ def load(
     if copy := known_copy(dataset if is_usual_size else _dataset(contents, usual, path)):
         name, note = copy
     else:
-        is_published = has_published_classes(dataset) or USUAL_PREFIX in contents.name
-        remarks = {
-            "maybe not the papers' copy": is_published,
-            "z up assumed": contents.up is None,
-            dataset.note: bool(dataset.note),
-            f"first {usual} pts": stored > usual and is_usual_size,
-        }
-        name, note = contents.name, "; ".join(text for text, holds in remarks.items() if holds)
+        looks_published = has_published_classes(dataset) or USUAL_PREFIX in contents.name
+        remarks = (
+            "maybe not the papers' copy" if looks_published else "",
+            "z up assumed" if contents.up is None else "",
+            dataset.note,
+            f"first {usual} pts" if is_usual_size and stored > usual else "",
+        )
+        name, note = contents.name, "; ".join(filter(None, remarks))
     return replace(dataset, name=name if is_usual_size else f"{name}-{points}pts", note=note)
 
 
@@ -71,7 +71,7 @@ def _read_all(files: list[Path]) -> Contents:
 
 
 def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
-    """The first `size` points of each cloud, upright and normalised; the note says if that took."""
+    """The first `size` points of each cloud, upright, and normalised where they were not."""
     if not (finite := np.isfinite(contents.points).all(axis=(1, 2))).all():
         raise RobenchError(
             f"{path}: row {finite.argmin()} has NaN or infinite coordinates; remove that cloud"

@@ -30,8 +30,7 @@ def read(path: Path, points_so_far: int = 0) -> Contents:
     try:
         if not h5py.is_hdf5(path):
             raise _LayoutError(_what_it_is_instead(path))
-        # Without locking, read-only and network file systems work too.
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r") as file:
             return _contents(file, path, points_so_far)
     except _LayoutError as error:
         raise RobenchError(f"{path}: {error}") from None
@@ -39,6 +38,8 @@ def read(path: Path, points_so_far: int = 0) -> Contents:
         raise RobenchError(f"{path}: an id or a name is not UTF-8; store them as UTF-8") from None
     except PermissionError:
         raise RobenchError(f"{path}: permission denied; make the file readable") from None
+    except BlockingIOError:
+        raise RobenchError(f"{path}: another program is writing it; close it there") from None
     # HDF5 reports damage through any of these, depending on where it lies.
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise RobenchError(

@@ -12,7 +12,10 @@ _MOST_BYTES = 64 * 2**20
 
 def class_names(folder: Path) -> tuple[str, ...]:
     """The folder's class list, one name a line; empty if it has none."""
-    return tuple(_lines(folder / CLASS_LIST))
+    path = folder / CLASS_LIST
+    if not (names := _lines(path)) and path.is_file():
+        raise RobenchError(f"{path}: it is empty; list one class a line, or remove it")
+    return tuple(names)
 
 
 def listed_files(listing: Path) -> list[str]:
