@@ -118,7 +118,7 @@ def save(
     classes: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a module's weights, or a `state_dict`, and a card. The file appears whole or not at all.
+    """Write a module's weights, or a `state_dict`, and a card, whole or not at all.
 
     Args:
         path: The file; its folder is made if need be.

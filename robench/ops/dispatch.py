@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import update_wrapper
-from typing import Generic, ParamSpec, TypeVar
+from functools import cached_property, update_wrapper
+from inspect import signature
+from typing import Any, Generic, ParamSpec, TypeVar
 
+import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
+
+from robench.ops.layer import Layer
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -26,16 +30,71 @@ def plain() -> Iterator[None]:
 
 
 class Operator(Generic[Arguments, Result]):
-    """Decorates a plain form, which stays at hand as `plain`."""
+    """Decorates a plain form, and calls the tuned form of the same name where that applies.
+
+    A `TorchFunctionMode` sees the call as one unit. To see the operators inside it too, the mode
+    enters itself again and calls `operator.plain`.
+    """
 
     __name__: str
 
     def __init__(self, plain: Callable[Arguments, Result]) -> None:
         self.plain = plain
+        self._parameters = list(signature(plain).parameters)
         update_wrapper(self, plain)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
+        given = (*args, *kwargs.values())
+        tensors = [value for value in given if isinstance(value, Tensor)]
         if has_torch_function(tensors):
             return handle_torch_function(self, tensors, *args, **kwargs)
+        # The arguments past the named ones are layers.
+        named = dict(zip(self._parameters, args, strict=False)) | kwargs
+        if _kernels_allowed() and _suits_kernels(named, given) and self._tuned:
+            result = self._tuned(*args, **kwargs)
+            if result is not None:
+                return result
         return self.plain(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"robench.ops.{self.__name__}"
+
+    @cached_property
+    def _tuned(self) -> Callable[..., Any] | None:
+        from robench.ops.tuned import FORMS  # Numba is slow to import.
+
+        return FORMS.get(self.__name__)
+
+
+def _kernels_allowed() -> bool:
+    """Kernels are opaque to whatever traces, transforms or recasts torch's operations."""
+    return not (
+        torch.compiler.is_compiling()
+        or _plain_only.get()
+        or torch.jit.is_tracing()
+        or torch.is_autocast_enabled("cpu")
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def _suits_kernels(named: dict[str, Any], given: tuple[Any, ...]) -> bool:
+    return all(
+        _is_ordinary(value, torch.int64 if name == "index" else torch.float32)
+        for name, value in named.items()
+        if isinstance(value, Tensor)
+    ) and all(_is_frozen(value) for value in given if isinstance(value, Layer))
+
+
+def _is_ordinary(tensor: Tensor, dtype: torch.dtype) -> bool:
+    return tensor.is_cpu and tensor.dtype == dtype and tensor.numel() > 0
+
+
+def _is_frozen(layer: Layer) -> bool:
+    learning = torch.is_grad_enabled()
+    return not layer.uses_batch_statistics and all(
+        _is_ordinary(tensor, torch.float32) and not (learning and tensor.requires_grad)
+        for tensor in layer.tensors()
+    )

@@ -1,9 +1,28 @@
 """One layer of a network, as the operators see it."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+
+@dataclass(eq=False)
+class Memo:
+    """What the tuned forms derived from weights with some fingerprint.
+
+    Copies of a layer share one until their weights differ. It is not pickled.
+    """
+
+    fingerprint: Hashable = None
+    forms: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __deepcopy__(self, seen: dict[int, Any]) -> "Memo":
+        return self
+
+    def __reduce__(self) -> tuple[type["Memo"], tuple[()]]:
+        return Memo, ()
 
 
 @dataclass(eq=False)
@@ -23,6 +42,7 @@ class Layer:
     linear: nn.Linear | nn.Conv1d | nn.Conv2d
     norm: nn.BatchNorm1d | None = None
     slope: float = 0.0
+    memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 <= self.slope <= 1:
@@ -32,6 +52,13 @@ class Layer:
     def uses_batch_statistics(self) -> bool:
         """Whether the norm depends on the batch, and so cannot be folded."""
         return self.norm is not None and (self.norm.training or self.norm.running_var is None)
+
+    def tensors(self) -> list[Tensor]:
+        """The weights and statistics that decide its output."""
+        held: list[Tensor | None] = [self.linear.weight, self.linear.bias]
+        if (norm := self.norm) is not None:
+            held += [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+        return [tensor for tensor in held if tensor is not None]
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """The weight `[out, in]` and bias `[out]`, with the norm's running statistics folded in."""

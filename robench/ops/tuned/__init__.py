@@ -1,0 +1,25 @@
+"""The operators' tuned CPU forms, under the same names and signatures as the plain ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+from robench.ops.tuned import geometry, network
+
+FORMS: dict[str, Callable[..., Any]] = {
+    form.__name__: form
+    for form in (
+        geometry.ball_query,
+        geometry.density,
+        geometry.farthest_points,
+        geometry.knn,
+        network.edge_max,
+        network.gather_max,
+        network.group_linear,
+        network.group_max,
+        network.linear,
+        network.linear_max,
+        network.linear_max_mean,
+        network.transform,
+        network.weighted_sum,
+    )
+}

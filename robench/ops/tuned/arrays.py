@@ -1,0 +1,60 @@
+"""Memory in the form that the kernels take."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from robench.ops.tuned.kernels import Array
+from robench.ops.tuned.kernels.lanes import LANES
+from robench.ops.tuned.kernels.tiles import ROWS
+
+_CACHE_LINE = 64
+
+
+def empty(*shape: int, dtype: Any = np.float32) -> Array:
+    """An array that starts on a cache line.
+
+    NumPy asks for huge pages and torch does not, which spares a large output most page faults.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def zeros(*shape: int) -> Array:
+    """`empty`, cleared on all threads."""
+    return torch.from_numpy(empty(*shape)).zero_().numpy()
+
+
+def array(tensor: Tensor) -> Array:
+    """A tensor's values, contiguous, and not copied if they already are."""
+    return tensor.contiguous().numpy(force=True)
+
+
+def panels(channels: int) -> int:
+    """How many panels hold so many channels."""
+    return -(-channels // LANES)
+
+
+def padded(tensor: Tensor, value: float = 0.0) -> Tensor:
+    """The last axis filled up to whole panels."""
+    missing = -tensor.shape[-1] % LANES
+    return functional.pad(tensor, (0, missing), value=value) if missing else tensor
+
+
+def blocks(matrix: Tensor) -> Array:
+    """Weights `[..., in, out]` as `[..., output panels, input panels, 64, 64]`."""
+    whole = padded(padded(matrix.detach()).mT).mT
+    cut = whole.unflatten(-1, (-1, LANES)).unflatten(-3, (-1, LANES)).movedim(-2, -4)
+    return array(cut)
+
+
+def tile_scratch(*channels: int) -> Callable[[], tuple[Array, ...]]:
+    """Makes two tiles, wide enough for any of these widths, and their live bits."""
+    count = panels(max(channels))
+    return lambda: (empty(2, count, ROWS, LANES), np.empty((2, count, ROWS), np.int64))

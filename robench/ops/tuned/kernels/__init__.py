@@ -1,0 +1,30 @@
+"""Numba kernels. They check no bounds: their callers check shapes and indices.
+
+Each fills its outputs for the tasks `start` to `stop`, and no result depends on that split.
+Numba's cache notices an edit only in a kernel's own file, so after editing `lanes` or `tiles`,
+delete this folder's `__pycache__`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Kernels allocate nothing, so they can do without reference counts, which threads contend for.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    except RuntimeError:  # There is nowhere to write a cache.
+        return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
