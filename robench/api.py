@@ -59,17 +59,17 @@ def run(
         progress: Whether to show progress on standard error.
         pdb: Open the debugger where a component fails.
     """
-    given = dict(
-        dataset=dataset,
-        victims=victims,
-        attacks=attacks,
-        defenses=defenses,
-        threats=threats,
-        limit=limit,
-        ids=ids if isinstance(ids, str) else list(ids),
-        seed=seed,
-        draws=draws,
-    )
+    given = {
+        "dataset": dataset,
+        "victims": victims,
+        "attacks": attacks,
+        "defenses": defenses,
+        "threats": threats,
+        "limit": limit,
+        "ids": ids if isinstance(ids, str) else list(ids),
+        "seed": seed,
+        "draws": draws,
+    }
     if batch_size < 1:
         raise RobenchError(f"run: batch_size={batch_size}: it must be at least 1")
     if isinstance(plugins, str | Path):

@@ -73,7 +73,7 @@ class Dataset:
             if array is not None and array.shape != shape:
                 raise self._error(f"{what} have shape {list(array.shape)}, not {list(shape)}")
         if not (finite := np.isfinite(self.points).all(axis=(1, 2))).all():
-            raise self._error(f"sample {self.ids[finite.argmin()]} has NaN or infinite coordinates")
+            raise self._error(f"sample {self.ids[int(finite.argmin())]} has NaN or infinite values")
         if self.labels.min() < 0:
             raise self._error(f"label {self.labels.min()} is negative")
         if self.classes and self.labels.max() >= len(self.classes):

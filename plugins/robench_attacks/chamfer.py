@@ -52,10 +52,11 @@ def chamfer_attack(
         for _ in range(steps):
             points = clean + latent.tanh()
             cross_entropy = softplus(toolkit.log_odds(model(points), batch.labels))
-            adam.zero_grad()
-            (weights * penalty(clean, points) - cross_entropy).sum().backward()
-            adam.step()
+            loss = weights * penalty(clean, points) - cross_entropy
+            (gradient,) = torch.autograd.grad(loss.sum(), latent)
             with torch.no_grad():
+                latent.grad = toolkit.feasible_gradient(threat, clean, points, gradient)
+                adam.step()
                 points = threat.project(clean, clean + latent.tanh())
                 latent.copy_((points - clean).clamp(-1 + 1e-6, 1 - 1e-6).atanh())
         return points, toolkit.margin(model(points), batch.labels) > 0

@@ -91,7 +91,8 @@ def l3a(
         (restraint,) = torch.autograd.grad(weight * spent.sum(), points)
         with torch.no_grad():
             pull = pull * movable[..., None]
-            points.grad = pull + restraint * movable[..., None]
+            gradient = pull + restraint * movable[..., None]
+            points.grad = toolkit.feasible_gradient(threat, clean, points, gradient)
             if pwa and preferred is not None:
                 near = (spent / budget).fmax(toolkit.budget_share(threat, clean, points)) > pwa_from
                 strength = pull.norm(dim=-1, keepdim=True)

@@ -66,7 +66,7 @@ def about(
     """
     declared = locals() | {"changes": (changes,) if isinstance(changes, str) else sorted(changes)}
     try:
-        facts = About(**declared)
+        facts = About.model_validate(declared)
     except ValidationError as error:
         first = error.errors()[0]
         raise RobenchError(f"about({first['loc'][0]}={first['input']!r}): {first['msg']}") from None

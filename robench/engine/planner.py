@@ -83,7 +83,8 @@ def why_not_applicable(attack: Configured, threat: Threat) -> str:
     """The reason why an attack cannot work under a threat, or ""."""
     facts = attack.about
     if facts.changes and not threat.allows & set(facts.changes):
-        done, forbidden = " or ".join(facts.changes), " or ".join(map(_VERBS.get, facts.changes))  # type: ignore[arg-type]
+        done = " or ".join(facts.changes)
+        forbidden = " or ".join(_VERBS[change] for change in facts.changes)
         return f"it {done} points, and the threat lets none be {forbidden}"
     return (facts.refuses and facts.refuses(threat, attack.options)) or ""
 
@@ -175,7 +176,7 @@ class _MatrixPlanner:
         data = self._matrix.dataset
         if (largest := data.labels_for(victim.classes).max()) >= victim.class_count:
             raise RobenchError(
-                f"{label} gives {victim.class_count} logits, but {data.name} has the label {largest}"
+                f"{label} gives {victim.class_count} logits, but {data.name} has label {largest}"
             )
 
     def _key(self, victim: Victim, *parts: object) -> str:

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 from robench.errors import RobenchError, did_you_mean
 from robench.reports.rows import Cell, Row
 
 _HOLES = {"not applicable": "n/a", "failed": "failed", "unfinished": "unfinished"}
-_MODES = {"unaware": "attacks are made on the bare victim, which flatters every defense"}
+_MODES = {"unaware": "attacks do not know the defense, which flatters it"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Board:
 
     def groups(self) -> list[list[Line]]:
         """The lines of each victim and defense."""
-        return [list(lines) for _, lines in groupby(self.lines, lambda l: (l.victim, l.defense))]  # noqa: E741
+        return [list(lines) for _, lines in groupby(self.lines, attrgetter("victim", "defense"))]
 
 
 def boards_of(rows: dict[Cell, Row], columns: Sequence[str] = ()) -> list[Board]:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from robench.reports.boards import Board, Line
 from robench.reports.escaping import for_latex, for_markdown, for_spreadsheet
@@ -20,7 +21,8 @@ def as_csv(rows: Sequence[Row]) -> str:
     text = io.StringIO()
     names = list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.writer(text, lineterminator="\n")
-    for values in (names, *([row.get(name) for name in names] for row in rows)):
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
+    for values in lines:
         writer.writerow(for_spreadsheet(v) if isinstance(v, str) else v for v in values)
     return text.getvalue()
 

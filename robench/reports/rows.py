@@ -17,9 +17,12 @@ from robench.verdicts import Verdicts, majority
 
 Row = dict[str, Any]
 
-RESERVED_COLUMNS = frozenset(
-    ["dataset", "victim", "defense", "attack", "threat", "mode", "seed", "samples", "rank", "violations", "forward_passes", "backward_passes", "seconds", "shuffle", "draws", "status", "reason", "dataset_size", "dataset_note", "fingerprint", "id", "class", "label", "clean_prediction", "prediction", "robust", "success", "violation"]
-)
+_OWN_COLUMNS = """
+    dataset victim defense attack threat mode seed samples rank violations forward_passes
+    backward_passes seconds shuffle draws status reason dataset_size dataset_note fingerprint
+    id class label clean_prediction prediction robust success violation
+"""
+RESERVED_COLUMNS = frozenset(_OWN_COLUMNS.split())
 
 
 @dataclass(frozen=True, eq=False)

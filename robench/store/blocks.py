@@ -54,10 +54,11 @@ class Blocks:
         """Store one block. One that is not `complete` can be read, but is made again."""
         arrays = {name: np.asarray(values) for name, values in {"id": ids, **columns}.items()}
         flat = {name: _encoded(array) for name, array in arrays.items() if array.ndim == 1}
+        layout = [(name, array.dtype) for name, array in flat.items()]
         path = self._root / key / f"{key_of(*ids)}.h5"
         with atomically(path) as partial, h5py.File(partial, "w", locking=False) as block:
             block.attrs["complete"] = complete
-            block["rows"] = np.rec.fromarrays(list(flat.values()), names=list(flat))
+            block["rows"] = np.rec.fromarrays(list(flat.values()), dtype=layout)
             for name in arrays.keys() - flat.keys():
                 block.create_dataset(name, data=arrays[name], fletcher32=True)
         self._index(key).update({name: _Place(path, row, complete) for row, name in enumerate(ids)})

@@ -91,7 +91,7 @@ class Manifest(BaseModel):
             content = json.loads(path.read_bytes())
             if (found := content["robench_format"]) > FORMAT:
                 raise RobenchError(
-                    f"{folder} has format {found}, and this robench reads up to {FORMAT}: upgrade it"
+                    f"{folder} has format {found}, but this robench reads up to {FORMAT}; upgrade"
                 )
             manifest = cls.model_validate(content)
         except ValidationError as error:

@@ -41,7 +41,7 @@ def onto_total_shift(offsets: Tensor, limit: float) -> Tensor:
 
 
 # In this order each keeps the ones before it, since all of them only shrink coordinates.
-CONVEX_LIMITS: dict[str, Callable[[Tensor, float], Tensor]] = {
+CONVEX_LIMITS: dict[str, Callable[..., Tensor]] = {
     "linf": onto_linf,
     "shift": onto_shift,
     "l2": onto_l2,

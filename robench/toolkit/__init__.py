@@ -16,7 +16,13 @@ from robench.threats.distances import (
     total_shift,
 )
 from robench.toolkit.ascent import Best, ascend, loss_gradient
-from robench.toolkit.budget import budget_share, point_reach, steepest, top_points
+from robench.toolkit.budget import (
+    budget_share,
+    feasible_gradient,
+    point_reach,
+    steepest,
+    top_points,
+)
 from robench.toolkit.losses import log_odds, margin
 from robench.toolkit.search import search_weight
 
@@ -29,6 +35,7 @@ __all__ = [
     "closest",
     "dropped",
     "estimate_normals",
+    "feasible_gradient",
     "gaps",
     "hausdorff",
     "l2",

@@ -11,6 +11,8 @@ from robench.threats.threat import Threat
 
 # Where nothing limits a point's move: the radius of the clean clouds.
 _FREE_MOVE = 1.0
+# How far ahead a limit is felt, as a share of the budget.
+_PROBE = 0.1
 
 
 def _point_limit(threat: Threat) -> float:
@@ -49,6 +51,20 @@ def steepest(threat: Threat, gradient: Tensor, movers: int | None = None) -> Ten
     if threat.linf is not None and threat.linf * sqrt(3) <= per_point:
         return threat.linf * gradient.nan_to_num().sign()
     return min(per_point, _FREE_MOVE) * _unit(gradient, 2)
+
+
+def feasible_gradient(threat: Threat, clean: Tensor, points: Tensor, gradient: Tensor) -> Tensor:
+    """A gradient to descend, without the part that only pushes against the limits.
+
+    Away from the limits it is `gradient` itself. Adam needs it: fed the plain gradient and then
+    projected, it settles on the gradient's sign, which wastes much of an L2 budget.
+    """
+    if threat.unbounded:
+        return gradient
+    probe = _PROBE * vector_norm(steepest(threat, gradient), dim=(1, 2), keepdim=True)
+    ahead = points - probe * _unit(gradient, (1, 2))
+    blocked = ((ahead - threat.project(clean, ahead)) / probe).nan_to_num(0.0, 0.0, 0.0)
+    return gradient + blocked * vector_norm(gradient, dim=(1, 2), keepdim=True)
 
 
 def budget_share(threat: Threat, clean: Tensor, points: Tensor) -> Tensor:

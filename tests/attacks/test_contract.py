@@ -1,0 +1,52 @@
+"""What holds for every registered attack."""
+
+import pandas as pd
+import pytest
+
+import robench
+from robench.components.catalog import Catalog
+from robench.components.plugins import Plugins
+from tests.toys import blobs, run, verdicts
+
+BRIEF = {"steps": 4, "rounds": 2, "scouting": 2, "population": 3, "generations": 2}
+ATTACKS = {
+    attack.name: robench.use(attack.name, **{k: v for k, v in BRIEF.items() if k in attack.options})
+    for attack in Catalog(Plugins()).all("attack")
+}
+THREATS = [
+    "linf=0.002",
+    "shift=0.01,moved=3",
+    "l2=0.01",
+    "l2=0",
+    "total_shift=0.02",
+    "chamfer=0.002,hausdorff=0.004",
+    "hausdorff=0.01,dropped=2,added=2",
+    "moved=2",
+    "added=3",
+    "dropped=3",
+    "unbounded",
+]
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_it_keeps_to_any_threat_or_says_why_not(name):
+    table = run(attacks=[ATTACKS[name]], threats=THREATS, limit=3).table()
+    assert set(table.status) <= {"ok", "not applicable"}, table.reason.tolist()
+    assert table.violations.sum() == 0
+    assert (table.status == "ok").sum() >= 2
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_it_gives_the_same_clouds_at_any_batch_size(name):
+    one, many = (verdicts(run(attacks=[ATTACKS[name]], limit=4, batch_size=n)) for n in (1, 4))
+    pd.testing.assert_frame_equal(one, many, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("size", [1, 5])
+def test_it_takes_a_cloud_that_is_one_point(name, size):
+    data = blobs([0.05, -0.05], [1, 0], size=size)
+    data.points[:] = data.points[:, :1]
+    results = run(dataset=data, attacks=[ATTACKS[name]], defenses=["sor"])
+    assert results.failures == []
+    assert results.table().violations.sum() == 0

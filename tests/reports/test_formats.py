@@ -1,0 +1,90 @@
+import csv
+import io
+import json
+from itertools import pairwise
+
+import pytest
+from markdown_it import MarkdownIt
+
+import robench
+from tests.toys import FirstPoints, SignOfX, push, run
+
+AWKWARD = ["=1+1", "a|b", "<script>", "50%_&", "[red]x[/]", "\x1b[2Jx", "\\input{x}", "*a* `b`"]
+
+
+@pytest.fixture(scope="module")
+def results():
+    return run(
+        victims=[SignOfX(), FirstPoints()],
+        attacks=[push, "random", "gp:steps=2"],
+        defenses=["none", "srs"],
+        threats=["linf=0.1", "dropped=2", "unbounded"],
+        limit=9,
+    )
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    return run(attacks=[robench.use(push, name=name) for name in AWKWARD])
+
+
+def test_json_is_strict_and_has_the_promised_fields(results):
+    rows = json.loads(results.render("json"), parse_constant=pytest.fail)
+    promised = (
+        "dataset victim defense attack threat mode samples clean_accuracy robust_accuracy "
+        "success_rate violations median_l2 seconds"
+    )
+    assert len(rows) == 36
+    assert all(row.keys() >= set(promised.split()) for row in rows)
+    assert {row["rank"] for row in rows if row["threat"] == "unbounded"} == {None}
+    assert {row["clean_accuracy"] for row in rows if row["status"] != "ok"} == {None}
+
+
+def test_csv_holds_the_same_rows(results):
+    rows = json.loads(results.render("json"))
+    as_text = [{key: "" if v is None else str(v) for key, v in row.items()} for row in rows]
+    assert list(csv.DictReader(io.StringIO(results.render("csv")))) == as_text
+
+
+def test_each_table_fits_80_columns_and_says_what_was_measured(results):
+    text = results.render()
+    assert max(map(len, text.splitlines())) <= 80
+    assert text.splitlines()[:4] == [
+        "Dataset  blobs",
+        "Samples  9, a subset of 10; seed 0",
+        "Threat   linf=0.1",
+        "Mode     unaware: attacks do not know the defense, which flatters it",
+    ]
+    assert text.count("Threat ") == 3
+    assert "unbounded (not ranked)" in text
+
+
+def test_other_columns_can_be_shown(results):
+    assert "| median moved | draws |" in results.render("md", ["median_moved", "draws"])
+    with pytest.raises(robench.RobenchError, match="did you mean 'median_moved'"):
+        results.render("md", ["median_move"])
+
+
+def test_a_row_for_each_sample(results):
+    rows = json.loads(results.only(attack="push", threat="linf=0.1").render("json", samples=True))
+    assert len(rows) == 4 * 9
+    assert all(row["class"] == ["left", "right"][row["label"]] for row in rows)
+
+
+def test_names_stay_text_in_markdown(awkward):
+    tokens = MarkdownIt("commonmark").enable("table").parse(awkward.render("md"))
+    entries = [
+        token.children
+        for before, token in pairwise(tokens)
+        if before.type == "td_open"
+    ]
+    assert {child.type for children in entries for child in children} == {"text"}
+    texts = {"".join(child.content for child in children) for children in entries}
+    assert texts >= {name.replace("\x1b", "") for name in AWKWARD}
+
+
+def test_names_stay_text_in_the_other_formats(awkward):
+    assert next(csv.DictReader(io.StringIO(awkward.render("csv"))))["attack"] == "'=1+1"
+    latex = awkward.render("latex")
+    assert r"50\%\_\&" in latex and r"\textbackslash{}input\{x\}" in latex
+    assert "[red]x[/]" in awkward.render() and "\x1b" not in awkward.render()

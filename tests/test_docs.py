@@ -1,0 +1,56 @@
+"""The docs are complete, and their examples run."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from robench.cli import main
+from robench.components.catalog import KINDS, Catalog
+from robench.components.plugins import Plugins
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_reference_is_current():
+    maker = runpy.run_path(ROOT / "docs/make_reference.py")
+    assert maker["PAGE"].read_text() == maker["reference"](), "run docs/make_reference.py"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_component_and_option_is_explained(kind):
+    for component in Catalog(Plugins()).all(kind):
+        assert component.summary, component.name
+        assert [name for name, option in component.options.items() if not option.help] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["getting-started.md", "plugins.md"])
+def test_the_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    commands = []
+    for language, code in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs" / name).read_text(), re.S
+    ):
+        if language == "sh":
+            commands += code.splitlines()
+        elif file := re.match(r"# (\w+\.py)", code):
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(code, {"__name__": "__main__"})
+        elif "[[matrix]]" in code:
+            Path("suite.toml").write_text(code)
+            commands.append("robench run suite.toml")
+    assert commands
+    for command in commands:
+        result = CliRunner().invoke(main, shlex.split(command)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
