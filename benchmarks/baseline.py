@@ -58,7 +58,7 @@ class Baseline(nn.Module):
         return getattr(self, self.architecture)(points.transpose(1, 2).contiguous())
 
     def layer(self, x: Tensor, key: str, norm: str = "", slope: float = 0.0) -> Tensor:
-        apply = {2: functional.linear, 3: functional.conv1d, 4: functional.conv2d}[x.ndim]
+        apply = getattr(functional, {2: "linear", 3: "conv1d", 4: "conv2d"}[x.ndim])
         x = apply(x, self.tensors[f"{key}.weight"], self.tensors.get(f"{key}.bias"))
         if not norm:
             return x

@@ -11,7 +11,7 @@ from baseline import Baseline
 from torch import Tensor, nn
 
 import robench
-from robench import ops
+from robench import checkpoints, ops
 
 VICTIMS = ("pointnet", "pointnet2", "dgcnn", "pointconv")
 # A tuned step is short, so each round times several.
@@ -52,14 +52,14 @@ def median_times(calls: list[tuple[Callable[[], object], int]], rounds: int) -> 
 
 def time_victim(name: str, points: Tensor, rounds: int) -> None:
     victim = robench.victim(name)
-    baseline = Baseline(name, robench.checkpoints.shipped(name).tensors)
+    baseline = Baseline(name, checkpoints.shipped(name).tensors)
     usual, tuned = partial(step, baseline, points), partial(step, victim, points)
     # The median cloud, since a near-tie among neighbours can move one cloud's logits.
     difference = (usual() - tuned()).abs().amax(1).median()
     if not difference < 0.01:
         raise SystemExit(f"{name}: the baseline's logits differ by {difference:.2g}")
-    calls = [(usual, 1), (partial(plainly, tuned), 1), (tuned, TUNED_STEPS)]
-    slow, plain, fast = (ms / len(points) for ms in median_times(list(calls), rounds))
+    times = median_times([(usual, 1), (partial(plainly, tuned), 1), (tuned, TUNED_STEPS)], rounds)
+    slow, plain, fast = (ms / len(points) for ms in times)
     print(
         f"{name:<16}{slow:>10.1f}{plain:>10.1f}{fast:>10.2f}"
         f"{slow / plain:>15.1f}x{slow / fast:>15.1f}x{difference:>14.0e}",

@@ -1,11 +1,11 @@
 """Numba kernels. They check no bounds: their callers check shapes and indices.
 
 Each fills its outputs for the tasks `start` to `stop`, and no result depends on that split.
-Numba's cache notices an edit only in a kernel's own file, so after editing `lanes` or `tiles`,
-delete this folder's `__pycache__`.
 """
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,10 +15,15 @@ Array = NDArray[Any]
 
 # Kernels allocate nothing, so they can do without reference counts, which threads contend for.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SHARED_CODE = zlib.crc32(
+    b"".join(Path(__file__).with_stem(name).read_bytes() for name in ("__init__", "lanes", "tiles"))
+)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, on first use, and cache it on disk."""
+    # Numba's cache watches only a kernel's own file, so the code it shares goes into its name.
+    function.__qualname__ += f"_{_SHARED_CODE:08x}"
     try:
         return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
     except RuntimeError:  # There is nowhere to write a cache.
