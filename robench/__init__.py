@@ -5,6 +5,7 @@ The names here, with `robench.ops`, `robench.toolkit`, `robench.checkpoints` and
 tensors never import torch.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -22,10 +23,14 @@ if TYPE_CHECKING:
     from robench.errors import did_you_mean as did_you_mean
     from robench.hookspecs import hookimpl as hookimpl
     from robench.model import Model as Model
+    from robench.ranking import Ranking as Ranking
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
     from robench.threats.threat import Threat as Threat
     from robench.verdicts import Verdicts as Verdicts
+
+# OpenMP's threads otherwise spin for so long that one other busy process slows a run fivefold.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "Batch": "batch",
@@ -33,6 +38,7 @@ _HOMES = {
     "Dataset": "data",
     "Draws": "draws",
     "Model": "model",
+    "Ranking": "ranking",
     "Results": "reports.results",
     "RobenchError": "errors",
     "Threat": "threats.threat",

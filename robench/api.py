@@ -35,7 +35,7 @@ def run(
     batch_size: int = 16,
     device: str = "auto",
     out: str | Path | None = None,
-    plugins: Iterable[str | Path] | Plugins = (),
+    plugins: Iterable[str | Path] = (),
     progress: bool = True,
     pdb: bool = False,
 ) -> Results:
@@ -74,7 +74,7 @@ def run(
         raise RobenchError(f"run: batch_size={batch_size}: it must be at least 1")
     if isinstance(plugins, str | Path):
         plugins = [plugins]
-    catalog = Catalog(plugins if isinstance(plugins, Plugins) else Plugins(plugins))
+    catalog = Catalog(Plugins(plugins))
     found_device = find_device(str(device))
     choices = matrices_for(suite, checked(Choices, given, "run"))
     datasets: dict[Any, Dataset] = {}

@@ -55,3 +55,22 @@ def robench_datasets() -> Components:  # type: ignore[empty-body]
 
     One that declares `about(opens=...)` also serves plain paths, through its option `path`.
     """
+
+
+@hookspec
+def robench_rankings() -> Components:  # type: ignore[empty-body]
+    """Return rankings of points by name: `ranking(model, batch, *, options) -> scores`.
+
+    The scores are `[B, N]`, higher for the points that matter more. An attack's option of the type
+    `robench.Ranking` takes any of them, as in `l3a:centres=NAME` or `centres=NAME:key=value`.
+    """
+
+
+@hookspec
+def robench_commands() -> Components:  # type: ignore[empty-body]
+    """Return Click commands by name, to stand beside the built-in ones.
+
+    It is called for `robench --help`, so import what a command needs when it runs. There,
+    `robench.victim`, `robench.dataset` and `robench.run` know the `--plugin` files too, and a
+    `robench.RobenchError` is shown as a plain message.
+    """

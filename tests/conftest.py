@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import robench  # noqa: F401 (it sets OpenMP up, which must come before torch)
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 

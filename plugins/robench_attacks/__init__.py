@@ -19,3 +19,10 @@ def robench_attacks() -> dict[str, Callable[..., Any]]:
         "pgd": pgd.pgd,
         "random": random.random_change,
     }
+
+
+@robench.hookimpl
+def robench_rankings() -> dict[str, Callable[..., Any]]:
+    from robench_attacks import rankings
+
+    return {"gradient": rankings.gradient, "random": rankings.random}

@@ -23,7 +23,6 @@ def chamfer_attack(
     lr: PositiveFloat = 0.1,
     l2_weight: NonNegativeFloat = 0.002,
     most_weight: PositiveFloat = 1e4,
-    first_step: PositiveFloat = 1.0,
 ) -> Tensor:
     """Fool the model at the least Chamfer distance, by a search on its weight.
 
@@ -41,7 +40,7 @@ def chamfer_attack(
     clean = batch.points
     if not threat.unbounded:
         spanning = toolkit.steepest(threat, torch.ones_like(clean[:1]))
-        lr = min(lr, float(spanning.max()) * first_step)
+        lr = min(lr, float(spanning.max()))
 
     def penalty(clean: Tensor, points: Tensor) -> Tensor:
         return toolkit.gaps(points, clean).mean(1) + l2_weight * toolkit.l2(clean, points)

@@ -6,7 +6,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from robench import Batch, Model, Threat, about, ops, toolkit
+from robench import Batch, Model, Ranking, Threat, about, ops, toolkit
+from robench_attacks import rankings
 
 Distance = Literal["l2", "chamfer", "hausdorff"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -29,6 +30,7 @@ def l3a(
     score: bool = True,
     cons: bool = True,
     pwa: bool = True,
+    centres: Ranking = rankings.gradient,
     m: PositiveInt = 50,
     n: PositiveInt = 50,
     neighbourhood: Literal["knn", "ball"] = "knn",
@@ -49,10 +51,11 @@ def l3a(
     threat. Under `unbounded` it runs as published, where the budget is not enforced.
 
     Args:
-        local: Move only the `m` points of largest gradient and their neighbours.
+        local: Move only the `m` most salient points and their neighbours.
         score: Add the loss that raises the likeliest wrong class.
         cons: Add the loss that keeps to the wrong class which led after the warm-up.
         pwa: Near the budget, withdraw the points that do little.
+        centres: What makes a point salient: a ranking, such as `gradient` or `relevance`.
         m: The number of centres.
         n: The neighbours of each centre.
         neighbourhood: The nearest `n` (the paper), or the first `n` within 0.25 (its code).
@@ -71,7 +74,7 @@ def l3a(
     clean, labels = batch.points, batch.labels
     movable = torch.ones_like(clean[..., 0], dtype=torch.bool)
     if local or threat.moved is not None:
-        saliency = toolkit.loss_gradient(model, clean, labels)[1].norm(dim=-1)
+        saliency = centres(model, batch)
         if local:
             movable = local_set(clean, saliency, m, n, neighbourhood)
         if threat.moved is not None:

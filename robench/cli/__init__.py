@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, to keep `--help` instant."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from robench.cli.browse import describe, list_components
 from robench.cli.report import export, report
 from robench.cli.run import run
+from robench.components.plugins import Plugins, named_files
 from robench.errors import RobenchError, did_you_mean
 
 
@@ -15,7 +17,37 @@ class _BadInput(click.ClickException):
     exit_code = 2
 
 
+def _name_files(ctx: click.Context, _: click.Parameter, files: tuple[Path, ...]) -> None:
+    ctx.call_on_close(partial(named_files.reset, named_files.set(files)))
+
+
 class _Commands(click.Group):
+    """The built-in commands, and those that plugins bring."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(dict.fromkeys([*self.commands, *(name for name, *_ in self._offered(ctx))]))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        rivals = [offer for offer in self._offered(ctx) if offer[0] == cmd_name]
+        if len(rivals) > 1:
+            origins = " and ".join(origin for *_, origin in rivals)
+            raise _BadInput(f"{origins} each bring the command '{cmd_name}'; rename or remove one")
+        for _, command, origin in rivals:
+            if not isinstance(command, click.Command):
+                raise _BadInput(f"the command '{cmd_name}' of {origin} is not a Click command")
+            return command
+        return None
+
+    def _offered(self, ctx: click.Context) -> list[tuple[str, Any, str]]:
+        if __name__ not in ctx.meta:
+            try:
+                ctx.meta[__name__] = list(Plugins().offers("robench_commands"))
+            except RobenchError as error:
+                raise _BadInput(str(error)) from None
+        return ctx.meta[__name__]
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -38,13 +70,15 @@ class _Commands(click.Group):
 @click.version_option(package_name="robench")
 @click.option(
     "--plugin",
-    "plugin_files",
     multiple=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_name_files,
     metavar="FILE",
     type=click.Path(path_type=Path),
     help="Load a Python file as a plugin. Repeats.",
 )
-def main(plugin_files: tuple[Path, ...]) -> None:
+def main() -> None:
     """The adversarial robustness benchmark for 3D point-cloud classifiers.
 
     Start with `robench run`, which needs no arguments.

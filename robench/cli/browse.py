@@ -2,7 +2,7 @@
 
 import click
 
-from robench.cli.shared import load_plugins
+from robench.components.plugins import Plugins
 from robench.errors import RobenchError, did_you_mean
 
 
@@ -11,7 +11,7 @@ from robench.errors import RobenchError, did_you_mean
 def list_components(kind: str | None) -> None:
     """List what can be run, and where it came from.
 
-    KIND is victims, attacks, defenses, metrics, datasets or suites.
+    KIND is victims, attacks, defenses, metrics, datasets, rankings or suites.
     """
     from rich.console import Console
 
@@ -22,7 +22,7 @@ def list_components(kind: str | None) -> None:
     wanted = f"{kind.lower().removesuffix('s')}s" if kind else None
     if kind and wanted not in plurals:
         raise RobenchError(f"unknown kind '{kind}' {did_you_mean(kind, plurals)}")
-    catalog, console = Catalog(load_plugins()), Console()
+    catalog, console = Catalog(Plugins()), Console()
     for each in KINDS:
         if wanted in (None, f"{each}s"):
             console.print(components_table(each, catalog.all(each)))
@@ -40,7 +40,7 @@ def describe(name: str) -> None:
     from robench.cli.descriptions import component_page, suite_page
     from robench.components.catalog import KINDS, Catalog
 
-    catalog = Catalog(load_plugins())
+    catalog = Catalog(Plugins())
     components = [component for kind in KINDS for component in catalog.all(kind)]
     suites = registry.names("suites")
     pages = [component_page(component) for component in components if component.name == name]

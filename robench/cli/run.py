@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from robench.cli.shared import format_option, load_plugins, print_results
+from robench.cli.shared import format_option, print_results
 
 
 @click.command()
@@ -73,7 +73,7 @@ def run(ids: str, out: Path, format_name: str, **choices: Any) -> None:
     try:
         # Whatever a plugin prints is not the result.
         with redirect_stdout(sys.stderr):
-            results = run_matrix(ids=chosen, out=out, plugins=load_plugins(), **choices)
+            results = run_matrix(ids=chosen, out=out, **choices)
     except KeyboardInterrupt:
         click.echo("\nStopped. Finished blocks are kept: the same command goes on.", err=True)
         sys.exit(130)

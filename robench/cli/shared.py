@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
-    from robench.components.plugins import Plugins
     from robench.reports.results import Results
 
 format_option = click.option(
@@ -19,15 +17,6 @@ format_option = click.option(
     show_default=True,
     help="How to print the result.",
 )
-
-
-def load_plugins() -> "Plugins":
-    """The installed plugins, and those named with `--plugin`."""
-    from robench.components.plugins import Plugins
-
-    files = click.get_current_context().find_root().params.get("plugin_files", ())
-    with redirect_stdout(sys.stderr):
-        return Plugins(files)
 
 
 def print_results(

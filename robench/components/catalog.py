@@ -1,9 +1,9 @@
 """Components by kind and name."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,8 +13,6 @@ from robench.components.specs import parse_spec
 from robench.errors import RobenchError, did_you_mean
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-
-logger = logging.getLogger("robench")
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,6 @@ class Catalog:
             for name, function, origin in self._plugins.offers(f"robench_{kind}s"):
                 named[name].append(Component(kind, name, function, origin))
             self._by_kind[kind] = dict(named)
-            while self._plugins.problems:
-                logger.warning(self._plugins.problems.pop(0))
         return self._by_kind[kind]
 
     def all(self, kind: Kind) -> list[Component]:
@@ -74,7 +70,7 @@ class Catalog:
             function = _as_function(kind, use.what)
             plain = getattr(use.what, "func", use.what)
             name = use.name or getattr(plain, "__name__", type(plain).__name__)
-            return Component(kind, name, function, "python").configure(use.options)
+            return self._configure(Component(kind, name, function, "python"), use.options)
         name, options = (
             (str(use.what), {}) if isinstance(use.what, Path) else parse_spec(str(use.what))
         )
@@ -84,15 +80,27 @@ class Catalog:
             component = self.find(kind, name)
         if use.name:
             component = Component(kind, use.name, component.function, component.origin)
-        return component.configure(options | use.options)
+        return self._configure(component, options | use.options)
+
+    def _configure(self, component: Component, given: dict[str, Any]) -> Configured:
+        """An option that is a ranking names a component of its own."""
+        from robench.ranking import Ranking
+
+        given = dict(given)
+        for name, option in component.options.items():
+            if option.annotation is Ranking and isinstance(given.get(name), str):
+                ranking = given[name] = self.resolve("ranking", given[name])
+                if ranking.component.function is option.default and not ranking.options:
+                    del given[name]
+        return component.configure(given)
 
     def _reader_of(self, name: str) -> Component:
         path = Path(name).expanduser()
         if not path.exists():
             if len(path.parts) == 1 and not path.suffix:
                 return self.find("dataset", name)
-            beside = [entry.name for entry in path.parent.glob("*")]
-            hint = did_you_mean(path.name, beside) if beside else ""
+            close = get_close_matches(path.name, [entry.name for entry in path.parent.glob("*")])
+            hint = did_you_mean(path.name, close) if close else ""
             raise RobenchError(f"dataset {path} does not exist {hint}".rstrip())
         for component in self.all("dataset"):
             if component.about.opens and component.about.opens(path):

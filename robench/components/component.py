@@ -1,4 +1,4 @@
-"""A victim, attack, defense, metric or dataset, with or without its options."""
+"""A victim, attack, defense or other component, with or without its options."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from robench.components.fingerprint import fingerprint
 from robench.components.options import Option, convert_all, options_of, show_value
 from robench.errors import RobenchError
 
-Kind = Literal["victim", "attack", "defense", "metric", "dataset"]
+Kind = Literal["victim", "attack", "defense", "metric", "dataset", "ranking"]
 
 # The referee does the shuffling, so every victim has this option without naming it.
 SHUFFLE = Option(
@@ -85,20 +85,33 @@ class Configured:
     def about(self) -> About:
         return self.component.about
 
+    @property
+    def shown_options(self) -> dict[str, str]:
+        """Every option's value, as it is typed."""
+        return {
+            name: value.label if isinstance(value, Configured) else show_value(value)
+            for name, value in self.options.items()
+        }
+
     @cached_property
     def label(self) -> str:
         """The name, and the options that are not at their defaults."""
         changed = [
-            f"{name}={show_value(value)}"
-            for name, value in self.options.items()
-            if fingerprint(value) != fingerprint(self.component.options[name].default)
+            f"{name}={text}"
+            for name, text in self.shown_options.items()
+            if isinstance(value := self.options[name], Configured)
+            or fingerprint(value) != fingerprint(self.component.options[name].default)
         ]
         return ":".join([self.component.name, ",".join(changed)]).removesuffix(":")
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of its code, declarations and options."""
-        return fingerprint(self.component.function, self.options, self.about.access)
+        options = {
+            name: value.fingerprint if isinstance(value, Configured) else value
+            for name, value in self.options.items()
+        }
+        return fingerprint(self.component.function, options, self.about.access)
 
     def takes(self, parameter: str) -> bool:
         """Whether it has a parameter of this name, other than an option."""

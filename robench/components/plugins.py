@@ -1,8 +1,12 @@
 """Loading plugins. This is on the path of `--help`, so it imports little."""
 
+import logging
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
+from contextvars import ContextVar
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -15,16 +19,20 @@ from robench.errors import RobenchError, did_you_mean
 
 GROUP = "robench"
 
+# The command line's `--plugin` files, for whatever its command goes on to load.
+named_files: ContextVar[tuple[Path, ...]] = ContextVar("named_files", default=())
+
+logger = logging.getLogger("robench")
+
 
 class Plugins:
     """The installed plugins, and those in the given files.
 
-    An installed plugin that fails is noted in `problems` and passed over. A file was asked for by
+    An installed plugin that fails is reported in one line and passed over. A file was asked for by
     name, so its failure is an error.
     """
 
     def __init__(self, files: Iterable[Path | str] = ()) -> None:
-        self.problems: list[str] = []
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(hookspecs)
         self._origins: dict[str, str] = {}
@@ -34,8 +42,9 @@ class Plugins:
             try:
                 self._register(entry.load(), entry.value, origin)
             except Exception as error:
-                self.problems.append(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
-        for path in dict.fromkeys(Path(file).expanduser().resolve() for file in files):
+                _report(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
+        paths = (Path(file).expanduser().resolve() for file in (*named_files.get(), *files))
+        for path in dict.fromkeys(paths):
             self._files.add(str(path))
             self._register(_import_file(path), str(path), path.name)
 
@@ -69,9 +78,15 @@ class Plugins:
                 problem = f"{hook} of {origin} failed: {_line(error)}"
                 if implementation.plugin_name in self._files:
                     raise RobenchError(problem) from error
-                self.problems.append(problem)
+                _report(problem)
                 continue
             yield from ((str(name), value, origin) for name, value in offered.items())
+
+
+@cache
+def _report(problem: str) -> None:
+    """Once, however often the plugins are loaded."""
+    logger.warning(problem)
 
 
 def _line(error: BaseException) -> str:
@@ -81,6 +96,13 @@ def _line(error: BaseException) -> str:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise RobenchError(f"plugin file {path} does not exist")
+    with redirect_stdout(sys.stderr):
+        return _import_source(path, path.read_bytes())
+
+
+@cache
+def _import_source(path: Path, source: bytes) -> ModuleType:
+    """A file runs once, until it is edited."""
     module = ModuleType(f"robench_plugin_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
@@ -88,7 +110,7 @@ def _import_file(path: Path) -> ModuleType:
         sys.path.append(str(path.parent))
     try:
         # From source: cached bytecode misses an edit that keeps the size within one second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
         frames = error.__traceback__.tb_next if error.__traceback__ else None
         trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()

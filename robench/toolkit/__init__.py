@@ -15,7 +15,7 @@ from robench.threats.distances import (
     shift,
     total_shift,
 )
-from robench.toolkit.ascent import Best, ascend, loss_gradient
+from robench.toolkit.ascent import Best, ascend, gradient_norms, loss_gradient
 from robench.toolkit.budget import (
     budget_share,
     feasible_gradient,
@@ -37,6 +37,7 @@ __all__ = [
     "estimate_normals",
     "feasible_gradient",
     "gaps",
+    "gradient_norms",
     "hausdorff",
     "l2",
     "linf",

@@ -42,6 +42,11 @@ def loss_gradient(
     return logits.detach(), gradient.nan_to_num(0.0, 0.0, 0.0)
 
 
+def gradient_norms(model: Model, batch: Batch) -> Tensor:
+    """The length of each clean point's loss gradient, `[B, N]`."""
+    return loss_gradient(model, batch.points, batch.labels)[1].norm(dim=-1)
+
+
 def ascend(
     model: Model,
     batch: Batch,

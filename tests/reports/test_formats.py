@@ -73,11 +73,7 @@ def test_a_row_for_each_sample(results):
 
 def test_names_stay_text_in_markdown(awkward):
     tokens = MarkdownIt("commonmark").enable("table").parse(awkward.render("md"))
-    entries = [
-        token.children
-        for before, token in pairwise(tokens)
-        if before.type == "td_open"
-    ]
+    entries = [token.children for before, token in pairwise(tokens) if before.type == "td_open"]
     assert {child.type for children in entries for child in children} == {"text"}
     texts = {"".join(child.content for child in children) for children in entries}
     assert texts >= {name.replace("\x1b", "") for name in AWKWARD}

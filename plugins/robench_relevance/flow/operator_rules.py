@@ -1,0 +1,80 @@
+"""The rules of robench's operators. One with no rule is taken apart into those it is made of."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robench import ops
+from robench_relevance.flow.tape import Call, Tape
+
+Rule = Callable[[Tape, Call], Any]
+
+
+def weighted_by(tape: Tape, call: Call, weights: Tensor) -> Tensor:
+    """A product with computed weights. They are constants, or else take half of the relevance."""
+    if tape.shared and len(call.tracked) > 1:
+        product = call()
+        return product.detach() + (product - product.detach()) / 2
+    return call.mapped(lambda tensor: tensor.detach() if tensor is weights else tensor)()
+
+
+def _rows(tape: Tape, call: Call, position: int, name: str) -> Tensor:
+    values = call.argument(position, name)
+    return tape.owners.of_rows(tape.owner_of.get(values, tape.owners.nobody(values)), -1)
+
+
+def _linear(tape: Tape, call: Call) -> Tensor:
+    layer = call.argument(1, "layer")
+    return tape.add_layer(layer.name, call(), _rows(tape, call, 0, "values"), -1, layer.slope)
+
+
+def _transform(tape: Tape, call: Call) -> Tensor:
+    result = weighted_by(tape, call, call.argument(1, "matrix"))
+    return tape.own(result, _rows(tape, call, 0, "values"))
+
+
+def _weighted_sum(tape: Tape, call: Call) -> Tensor:
+    result = weighted_by(tape, call, call.argument(1, "weights"))
+    return tape.own(result, tape.owners.borrowed(_rows(tape, call, 0, "values")[..., :1, :]))
+
+
+def _choice(tape: Tape, call: Call) -> Any:
+    """Indices and densities only steer the relevance."""
+    with torch.no_grad():
+        return call()
+
+
+def _pooled(tape: Tape, call: Call) -> Tensor:
+    return tape.owners.borrowed(_rows(tape, call, 0, "values")[..., 0, :])
+
+
+def _picked(name: str, index_at: int) -> Callable[[Tape, Call], Tensor]:
+    return lambda tape, call: ops.gather.plain(
+        _rows(tape, call, 0, name), call.argument(index_at, "index")
+    )
+
+
+RULES: dict[object, Rule] = {
+    ops.linear: _linear,
+    ops.transform: _transform,
+    ops.weighted_sum: _weighted_sum,
+    ops.knn: _choice,
+    ops.farthest_points: _choice,
+    ops.ball_query: _choice,
+    ops.density: _choice,
+}
+
+# For these the gradient is the rule, so all that is needed is whose their results are.
+RESULT_OWNERS: dict[object, Callable[[Tape, Call], Tensor]] = {
+    ops.gather: _picked("values", 1),
+    ops.edges: _picked("features", 1),
+    ops.group: _picked("points", 3),
+    ops.group_linear: _picked("points", 3),
+    ops.max_pool: _pooled,
+    ops.linear_max: _pooled,
+    ops.linear_max_mean: _pooled,
+    ops.group_max: lambda tape, call: _rows(tape, call, 2, "centres"),
+    ops.edge_max: lambda tape, call: _rows(tape, call, 0, "features"),
+}

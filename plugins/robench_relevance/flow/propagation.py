@@ -1,0 +1,173 @@
+"""From a network and clouds to each layer's saliency."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from robench import RobenchError, did_you_mean
+from robench_relevance.flow.owners import Owners
+from robench_relevance.flow.tape import FusedEntry, LayerEntry, Tape
+from robench_relevance.flow.tracer import Tracer, naming_weights
+
+INPUT = "input"
+
+Weights = Literal["constant", "shared"]
+
+_TINY = 1e-12
+
+
+@dataclass(eq=False)
+class Relevance:
+    """Where the relevance of each cloud's class lies. Layers are in the order of their use.
+
+    Attributes:
+        classes: The class that was explained, `[B]`.
+        layers: The names of all layers that have points and carry relevance, `input` first.
+        coordinates: The relevance of each input coordinate, `[B, N, 3]`.
+        saliency: For each layer that was asked for, the relevance that each point owns, `[B, N]`.
+        present: Whether the point has any activation in that layer, `[B, N]`. One that sampling
+            has left out does not, and its saliency is 0.
+        totals: Each layer's whole relevance, `[B]`; also for the layers after global pooling.
+    """
+
+    classes: Tensor
+    layers: list[str]
+    coordinates: Tensor
+    saliency: dict[str, Tensor] = field(default_factory=dict)
+    present: dict[str, Tensor] = field(default_factory=dict)
+    totals: dict[str, Tensor] = field(default_factory=dict)
+
+
+def relevance(
+    model: Callable[[Tensor], Any],
+    points: Tensor,
+    layers: Sequence[str | int] | None = None,
+    *,
+    classes: Tensor | None = None,
+    epsilon: float = 0.0,
+    weights: Weights = "constant",
+) -> Relevance:
+    """Pass a relevance of 1 from each cloud's predicted class back through the network.
+
+    Args:
+        model: From clouds to logits, in eval mode.
+        points: `[B, N, 3]`.
+        layers: The layers wanted, by name or by position (0 is `input`, -1 the last that has
+            points). All by default; fewer cost less.
+        classes: Explain these classes `[B]`, not the predicted ones.
+        epsilon: The stabiliser added to each `|z|`. With 0 the rule is taken in its limit, which
+            divides by nothing and absorbs nothing.
+        weights: Whether computed weights (a T-Net's matrix, PointConv's kernels) are `constant`,
+            or are `shared`: given half of the relevance, which then flows through their own layers.
+    """
+    if points.ndim != 3 or not points.numel():
+        raise RobenchError(f"relevance takes clouds [B, N, 3], not {list(points.shape)}")
+    if weights not in ("constant", "shared") or not epsilon >= 0:
+        raise RobenchError("relevance: weights is constant or shared, and epsilon is at least 0")
+    owners = Owners(*points.shape[:2])
+    # Fused operators are far faster on the CPU, and their gradient is the rule with no stabiliser.
+    tape = Tape(owners, epsilon, weights == "shared", keep_fused=not epsilon and points.is_cpu)
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = points.detach().clone().requires_grad_()
+        tape.entries.append(LayerEntry(INPUT, leaf, owners.of_points(leaf), -1))
+        start = tape.own(leaf.clone(), owners.of_points(leaf))
+        with naming_weights(tape), Tracer(tape):
+            logits = model(start)
+        logits = _checked_logits(tape, logits[0] if isinstance(logits, tuple) else logits)
+        explained = logits.argmax(1) if classes is None else classes
+        chosen = logits.gather(1, explained[:, None])
+        seed = 1 / (chosen.detach() + torch.where(chosen < 0, -_TINY, _TINY))
+        reached = list(_backward(tape.entries, chosen, seed))
+        names = _unique_names([entry for entry, _ in reached])
+        with_points = [
+            name for entry, _ in reached if _has_points(entry, owners) for name in names[entry]
+        ]
+        wanted = _pick(with_points, layers)
+        result = Relevance(explained, with_points, points.detach() * reached[0][1])
+        for entry, gradient in reached:
+            if layers is None or wanted & {*names[entry]}:
+                opened = _open(tape, entry, gradient, [name in wanted for name in names[entry]])
+                for position, layer, its_gradient in opened:
+                    _measure(result, names[entry][position], layer, its_gradient, owners)
+    return result
+
+
+def _checked_logits(tape: Tape, logits: Any) -> Tensor:
+    if not isinstance(logits, Tensor) or logits.ndim != 2:
+        raise RobenchError("relevance needs a model that returns logits [B, classes]")
+    if not logits.requires_grad or logits not in tape.owner_of:
+        raise RobenchError(
+            "relevance cannot follow the points to the logits: the model detaches them, is "
+            "compiled or scripted, or ends in an autograd function of its own"
+        )
+    return logits
+
+
+def _backward(
+    entries: Sequence[Any], output: Tensor, gradient: Tensor
+) -> Iterator[tuple[Any, Tensor]]:
+    """The entries that the relevance reaches, each with its modified gradient."""
+    outputs = [entry.output for entry in entries]
+    gradients = torch.autograd.grad(output, outputs, gradient, allow_unused=True)
+    yield from (
+        (e, found) for e, found in zip(entries, gradients, strict=True) if found is not None
+    )
+
+
+def _has_points(entry: LayerEntry | FusedEntry, owners: Owners) -> bool:
+    return (
+        isinstance(entry, FusedEntry) or entry.name == INPUT or entry.rows.numel() > owners.clouds
+    )
+
+
+def _unique_names(entries: Sequence[LayerEntry | FusedEntry]) -> dict[object, list[str]]:
+    """A layer that is used again is numbered."""
+    uses: Counter[str] = Counter()
+    names: dict[object, list[str]] = {entry: [] for entry in entries}
+    for entry in entries:
+        for name in entry.names if isinstance(entry, FusedEntry) else [entry.name]:
+            uses[name] += 1
+            names[entry].append(name if uses[name] == 1 else f"{name}#{uses[name]}")
+    return names
+
+
+def _pick(known: list[str], layers: Sequence[str | int] | None) -> set[str]:
+    wanted = set()
+    for layer in known if layers is None else layers:
+        if isinstance(layer, int) and not -len(known) <= layer < len(known):
+            raise RobenchError(f"no layer {layer}: the victim has {', '.join(known)}")
+        if isinstance(layer, str) and layer not in known:
+            raise RobenchError(f"unknown layer '{layer}' {did_you_mean(layer, known)}")
+        wanted.add(known[layer] if isinstance(layer, int) else layer)
+    return wanted
+
+
+def _open(
+    tape: Tape, entry: LayerEntry | FusedEntry, gradient: Tensor, wanted: list[bool]
+) -> Iterator[tuple[int, LayerEntry, Tensor]]:
+    """An entry's layers. A fused operator is run again, one layer at a time."""
+    if isinstance(entry, LayerEntry):
+        yield 0, entry, gradient
+        return
+    inner = replace(tape, keep_fused=False, entries=[])
+    with Tracer(inner):
+        output = entry.call()
+    chosen = [layer for layer, keep in zip(inner.entries, wanted, strict=True) if keep]
+    for layer, its_gradient in _backward(chosen, output, gradient):
+        yield inner.entries.index(layer), layer, its_gradient
+
+
+def _measure(
+    result: Relevance, name: str, layer: LayerEntry, gradient: Tensor, owners: Owners
+) -> None:
+    pair = (tensor.movedim(layer.channels, -1) for tensor in (layer.output.detach(), gradient))
+    by_row = torch.einsum("...c,...c->...", *pair)
+    by_point = owners.add_up(layer.rows, by_row)
+    result.totals[name] = by_point.sum(1)
+    if _has_points(layer, owners):
+        result.saliency[name] = by_point
+        result.present[name] = owners.add_up(layer.rows, torch.ones_like(by_row)) > 0

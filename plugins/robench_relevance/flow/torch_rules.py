@@ -1,0 +1,178 @@
+"""The rules of torch's own functions, by name."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robench import RobenchError
+from robench_relevance.flow.operator_rules import Rule, weighted_by
+from robench_relevance.flow.owners import resampled
+from robench_relevance.flow.tape import Call, Tape
+
+_TINY = 1e-12
+
+
+def _tensors(result: Any) -> list[Tensor]:
+    parts = result if isinstance(result, tuple | list) else [result]
+    return [part for part in parts if isinstance(part, Tensor)]
+
+
+def refuse(tensor: Tensor, what: str) -> None:
+    """Raise if relevance ever reaches this tensor. What only picks indices never does."""
+
+    def complain(_: Tensor) -> None:
+        raise RobenchError(
+            f"relevance has no rule for {what}, which the victim uses on the way to its logits"
+        )
+
+    tensor.register_hook(complain)
+
+
+def no_rule(tape: Tape, call: Call, detail: str = "") -> Any:
+    result = call()
+    for tensor in _tensors(call.args[0] if call.name == "setitem" else result):
+        if tensor.requires_grad:
+            refuse(tensor, f"'{call.name}'{detail}")
+            tape.own(tensor, tape.owners.nobody(tensor))
+    return result
+
+
+def _owner(tape: Tape, call: Call) -> Tensor:
+    return tape.owners.truest([tape.owner_of[tensor] for tensor in call.tracked])
+
+
+def _elementwise(tape: Tape, call: Call) -> Tensor:
+    return tape.own(call(), _owner(tape, call))
+
+
+def _movement(tape: Tape, call: Call) -> Any:
+    """The owners move as the values do."""
+
+    def owner(tensor: Tensor) -> Tensor:
+        if not tensor.is_floating_point():
+            return tensor
+        return tape.owner_of.get(tensor, tape.owners.nobody(tensor))
+
+    result = call()
+    for moved, owners in zip(_tensors(result), _tensors(call.mapped(owner)()), strict=True):
+        tape.own(moved, owners)
+    return result
+
+
+def _reduction(tape: Tape, call: Call) -> Any:
+    axes = call.argument(1, "dim")
+    if isinstance(axes, Tensor):
+        return _elementwise(tape, call)
+    if axes is None:
+        return no_rule(tape, call, " over the whole batch")
+    owner, result = _owner(tape, call), call()
+    for axis in [axes] if isinstance(axes, int) else axes:
+        owner = owner.narrow(axis, 0, 1)
+    values = _tensors(result)[0]
+    tape.own(values, tape.owners.borrowed(owner).reshape(values.shape))
+    return result
+
+
+def _pooling(tape: Tape, call: Call) -> Any:
+    result = call()
+    values = _tensors(result)[0]
+    tape.own(values, tape.owners.borrowed(resampled(_owner(tape, call), values.shape)))
+    return result
+
+
+def _layer(tape: Tape, call: Call) -> Any:
+    values, weight = call.argument(0, "input"), call.argument(1, "weight")
+    if weight in tape.owner_of:
+        return no_rule(tape, call, " with computed weights")
+    if tape.normalised:
+        return no_rule(tape, call, " after log_softmax")
+    output = call()
+    channels = output.ndim - 1 if call.name == "linear" else 1
+    shape = [1 if axis == channels else size for axis, size in enumerate(output.shape)]
+    rows = resampled(tape.owners.of_rows(tape.owner_of[values], channels), shape)
+    return tape.add_layer(tape.weight_names.get(id(weight), call.name), output, rows, channels)
+
+
+def _batch_norm(tape: Tape, call: Call) -> Any:
+    """It counts as part of the layer before it."""
+    if call.argument(5, "training"):
+        return no_rule(tape, call, " with the batch's own statistics (call eval() first)")
+    values = call.argument(0, "input")
+    layer = tape.entry_of.get(values)
+    if layer not in tape.entries or values._version:
+        return _elementwise(tape, call)
+    tape.entries.remove(layer)
+    if layer.stabiliser:
+        layer.stabiliser.remove()
+    return tape.add_layer(layer.name, call(), layer.rows, layer.channels)
+
+
+def _activation(tape: Tape, call: Call) -> Tensor:
+    """A neuron's relevance passes through its activation unchanged."""
+    values = call.tracked[0]
+    before = values.detach().clone()
+    after = call.mapped(lambda tensor: before.clone() if tensor is values else tensor)()
+    ratio = after / (before + torch.where(before < 0, -_TINY, _TINY))
+    return tape.own(after + (values - before) * ratio, tape.owner_of[values])
+
+
+def _softmax(tape: Tape, call: Call) -> Tensor:
+    """Over classes it is an activation. Attention's weights are constants."""
+    return _activation(tape, call) if call.tracked[0].ndim == 2 else call().detach()
+
+
+def _log_softmax(tape: Tape, call: Call) -> Any:
+    """Relevance starts from the logits, since a confident log-probability is zero."""
+    if call.tracked[0].ndim != 2:
+        return no_rule(tape, call)
+    tape.normalised = True
+    return call.tracked[0]
+
+
+def _product(tape: Tape, call: Call) -> Any:
+    """Of two factors that stem from the points, one pooled from the whole cloud is the weights."""
+    factors = call.argument(0, "input"), call.argument(1, "other", call.kwargs.get("mat2"))
+    values = call.tracked[0]
+    if len(call.tracked) == 1:
+        result = call()
+    else:
+        is_global = [tape.owners.is_global(tape.owner_of[factor]) for factor in factors]
+        if is_global[0] == is_global[1] or call.name.endswith("_"):
+            return no_rule(tape, call, " of two activations")
+        values, weights = factors[::-1] if is_global[0] else factors
+        result = weighted_by(tape, call, weights)
+    owner = tape.owner_of[values]
+    if call.name in _MATRIX_PRODUCTS and result.shape != values.shape:
+        if result.ndim != values.ndim:
+            return no_rule(tape, call, " with a vector")
+        owner = tape.owners.of_rows(owner, -1 if values is factors[0] else -2)
+    return tape.own(result, owner)
+
+
+def _quotient(tape: Tape, call: Call) -> Any:
+    divisor = call.argument(1, "other")
+    if isinstance(divisor, Tensor) and divisor in tape.owner_of:
+        return no_rule(tape, call, " by an activation")
+    return _elementwise(tape, call)
+
+
+_MATRIX_PRODUCTS = ("matmul", "bmm", "mm")
+_NAMES: dict[Rule, str] = {
+    _elementwise: """relu relu_ leaky_relu leaky_relu_ prelu add add_ sub sub_ rsub neg maximum
+        dropout dropout1d dropout2d clone contiguous to float double type type_as as_subclass""",
+    _movement: """view view_as reshape reshape_as flatten unflatten permute transpose swapaxes
+        movedim t T mT squeeze unsqueeze expand expand_as repeat getitem select narrow gather
+        index_select take_along_dim cat concat stack split chunk unbind flip""",
+    _reduction: "max amax min amin sum mean",
+    _pooling: """max_pool1d max_pool2d avg_pool1d avg_pool2d adaptive_max_pool1d
+        adaptive_max_pool2d adaptive_avg_pool1d adaptive_avg_pool2d""",
+    _layer: "linear conv1d conv2d",
+    _batch_norm: "batch_norm",
+    _activation: "tanh sigmoid gelu silu elu selu celu softplus mish hardtanh relu6 hardswish",
+    _softmax: "softmax",
+    _log_softmax: "log_softmax",
+    _product: f"mul mul_ {' '.join(_MATRIX_PRODUCTS)}",
+    _quotient: "div div_",
+}
+RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
