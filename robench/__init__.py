@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from robench.hookspecs import hookimpl as hookimpl
     from robench.model import Model as Model
     from robench.ranking import Ranking as Ranking
+    from robench.reports.escaping import for_spreadsheet as for_spreadsheet
+    from robench.reports.progress import Progress as Progress
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
     from robench.threats.threat import Threat as Threat
@@ -38,6 +40,7 @@ _HOMES = {
     "Dataset": "data",
     "Draws": "draws",
     "Model": "model",
+    "Progress": "reports.progress",
     "Ranking": "ranking",
     "Results": "reports.results",
     "RobenchError": "errors",
@@ -46,6 +49,7 @@ _HOMES = {
     "about": "components.about",
     "dataset": "api",
     "did_you_mean": "errors",
+    "for_spreadsheet": "reports.escaping",
     "hookimpl": "hookspecs",
     "load": "reports.results",
     "run": "api",

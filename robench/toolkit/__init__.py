@@ -1,6 +1,7 @@
 """The parts that attacks share, so that an attack's file holds its idea and nothing else."""
 
 from robench.normals import estimate_normals
+from robench.reports.statistics import wilson_interval
 from robench.threats.distances import (
     added,
     chamfer,
@@ -52,4 +53,5 @@ __all__ = [
     "steepest",
     "top_points",
     "total_shift",
+    "wilson_interval",
 ]
