@@ -15,8 +15,8 @@ from robench.engine.session import execute, find_device
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
 from robench.reports.results import Results
-from robench.reports.rows import RESERVED_COLUMNS
-from robench.suites import Choices, checked, matrices_for
+from robench.reports.rows import NAMES, RESERVED_COLUMNS, cells_of
+from robench.suites import Choices, Report, checked, suite_for
 from robench.threats.threat import Threat
 
 
@@ -76,9 +76,9 @@ def run(
         plugins = [plugins]
     catalog = Catalog(Plugins(plugins))
     found_device = find_device(str(device))
-    choices = matrices_for(suite, checked(Choices, given, "run"))
+    chosen = suite_for(suite, checked(Choices, given, "run"))
     datasets: dict[Any, Dataset] = {}
-    matrices = [_matrix(catalog, each, datasets) for each in choices]
+    matrices = [_matrix(catalog, each, datasets) for each in chosen.matrix]
     scratch = TemporaryDirectory(prefix="robench-") if out is None else None
     folder = Path(scratch.name if scratch else out or "").expanduser()
     with Progress(shown=progress) as display:
@@ -90,7 +90,24 @@ def run(
             progress=display,
             debug=pdb,
         )
-    return Results(folder, manifest, scratch)
+        results = Results(folder, cells_of(folder, manifest), scratch)
+        for report in chosen.report:
+            _write_report(results, report, display)
+    return results
+
+
+def _write_report(results: Results, report: Report, display: Progress) -> None:
+    path = results.folder / "reports" / report.to
+    try:
+        picked = results.only(**report.model_dump(include=set(NAMES)))
+        picked = picked.by_class() if report.by_class else picked
+        picked.save(path, report.columns, time=report.time, against=report.against)
+    except RobenchError as error:
+        # The command may have replaced what the suite's report is about.
+        path.unlink(missing_ok=True)
+        display.say(f"Left out {path}: {error}")
+    else:
+        display.say(f"Wrote {path}")
 
 
 def use(component: Any, /, name: str | None = None, **options: Any) -> Use:

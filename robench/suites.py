@@ -4,14 +4,34 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+)
 
 from robench import registry
+from robench.components.specs import expand_sweeps
 from robench.errors import RobenchError, did_you_mean
 
-Several = Annotated[
-    list[Any], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
+
+def _several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _swept(value: Any) -> list[Any]:
+    return [
+        each
+        for item in _several(value)
+        for each in (expand_sweeps(item) if isinstance(item, str) else [item])
+    ]
+
+
+Several = Annotated[list[Any], BeforeValidator(_several)]
+Swept = Annotated[list[Any], BeforeValidator(_swept)]
 
 
 class Choices(BaseModel):
@@ -20,10 +40,10 @@ class Choices(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dataset: Any = None
-    victims: Several = []
-    attacks: Several = []
-    defenses: Several = []
-    threats: Several = []
+    victims: Swept = []
+    attacks: Swept = []
+    defenses: Swept = []
+    threats: Swept = []
     limit: PositiveInt | None = None
     ids: Several = []
     seed: int | None = None
@@ -38,11 +58,29 @@ class Choices(BaseModel):
         return fallback.model_copy(update=said)
 
 
+class Report(BaseModel):
+    """A file to write in the run folder's `reports`. The keys are `robench report`'s options."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    to: Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*\.(txt|json|csv|md|tex|png|svg|pdf)$")]
+    columns: Several = []
+    by_class: bool = False
+    time: bool = False
+    against: str | None = None
+    dataset: Several = []
+    victim: Swept = []
+    attack: Swept = []
+    defense: Swept = []
+    threat: Swept = []
+
+
 class Suite(Choices):
     """Choices for one matrix, or those that several `[[matrix]]` tables share."""
 
     description: str = ""
     matrix: list[Choices] = []
+    report: list[Report] = []
 
 
 def checked(model: type[Choices], values: dict[str, Any], source: str) -> Any:
@@ -53,7 +91,8 @@ def checked(model: type[Choices], values: dict[str, Any], source: str) -> Any:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
         if first["type"] == "extra_forbidden":
-            hint = did_you_mean(str(first["loc"][-1]), model.model_fields)
+            table = Report if first["loc"][0] == "report" and len(first["loc"]) > 1 else model
+            hint = did_you_mean(str(first["loc"][-1]), table.model_fields)
             raise RobenchError(f"{source}: unknown key '{key}' {hint}") from None
         raise RobenchError(f"{source}: {key}={first['input']!r}: {first['msg']}") from None
 
@@ -69,13 +108,11 @@ def load_suite(name: str | Path) -> Suite:
         raise RobenchError(f"suite {path}: {getattr(error, 'strerror', error)}") from None
 
 
-def matrices_for(suite: str | Path | None, given: Choices) -> list[Choices]:
-    """What was given, over the suite, over the defaults. With no component named: `quick`."""
-    if suite is None and not (given.victims or given.attacks or given.defenses):
-        suite = "quick"
-    standard = Choices(threats=load_suite("standard").threats)
-    defaults = load_suite("default").over(standard)
-    if suite is None:
-        return [given.over(defaults)]
-    named = load_suite(suite)
-    return [given.over(each.over(named.over(defaults))) for each in named.matrix or [Choices()]]
+def suite_for(name: str | Path | None, given: Choices) -> Suite:
+    """What was given, over the named suite, over the defaults. With no component named: `quick`."""
+    if name is None and not (given.victims or given.attacks or given.defenses):
+        name = "quick"
+    suite = Suite() if name is None else load_suite(name)
+    defaults = load_suite("default").over(Choices(threats=load_suite("standard").threats))
+    matrices = [given.over(each.over(suite.over(defaults))) for each in suite.matrix or [Choices()]]
+    return Suite(matrix=matrices, report=suite.report)

@@ -1,5 +1,6 @@
 """The region attack."""
 
+from functools import cache
 from typing import Literal
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from robench import Batch, Model, Threat, about, ops, toolkit
 from robench_relevance.ranking import CITATION, LayerName, by_relevance
+
+Saliency = Literal["relevance", "random", "gradient"]
 
 
 @about(citation=CITATION, changes="moves")
@@ -18,9 +21,10 @@ def region(
     *,
     regions: PositiveInt = 5,
     neighbours: NonNegativeInt = 40,
-    centres: Literal["relevance", "random", "gradient"] = "relevance",
+    centres: Saliency = "relevance",
+    destinations: Saliency = "relevance",
     layer: LayerName = -1,
-    move: Literal["onto", "translate"] = "onto",
+    move: Literal["translate", "onto"] = "translate",
     overlap: bool = True,
 ) -> Tensor:
     """Move the regions round the most salient points to the least salient place, in one step.
@@ -31,31 +35,34 @@ def region(
     Args:
         regions: The number of centres (N).
         neighbours: The nearest points that move with each centre (K).
-        centres: What makes a point salient; `random` is the control.
+        centres: What picks the most salient points; `random` is the paper's control.
+        destinations: What picks the least salient points.
         layer: Whose relevance: a name or position; 0 is the input, -1 the last layer with points.
-        move: Put each point `onto` one of the least salient, so that the cloud stays on the
-            surface, or `translate` each region whole until its centre is on one.
+        move: `translate` each region whole until its centre is on one of the least salient
+            points, or put each point `onto` one of them, so that the cloud stays on the surface.
         overlap: Take the top centres even inside another's region, as the paper does. Without
             it, each centre is the most salient point that no region holds yet.
     """
     clean, size = batch.points, batch.points.shape[1]
-    if centres == "relevance":
-        saliency = by_relevance(model, batch, layer=layer)
-    elif centres == "gradient":
-        saliency = toolkit.gradient_norms(model, batch)
-    else:
-        saliency = batch.draws.uniform(size)
-
-    # Deep layers leave most points at exactly zero, and the file's order must not break the ties.
     lottery = batch.draws.permutation(size)
-    by_saliency = lottery.gather(1, saliency.gather(1, lottery).argsort(dim=1, stable=True))
-    standing = by_saliency.argsort(1)
-    chosen, turn = _regions(clean, standing, min(regions, size), neighbours, overlap)
+
+    @cache
+    def standing(by: Saliency) -> Tensor:
+        """Each point's place, from the least salient. The lottery breaks ties, which are many."""
+        if by == "random":
+            return lottery.argsort(1)
+        if by == "relevance":
+            saliency = by_relevance(model, batch, layer=layer)
+        else:
+            saliency = toolkit.gradient_norms(model, batch)
+        return lottery.gather(1, saliency.gather(1, lottery).argsort(dim=1, stable=True)).argsort(1)
+
+    chosen, turn = _regions(clean, standing(centres), min(regions, size), neighbours, overlap)
     moving = turn < regions * (neighbours + 1)
     if threat.moved is not None:
         moving &= toolkit.top_points(-turn, threat.moved)
 
-    quiet = (standing + size * moving).argsort(1)
+    quiet = (standing(destinations) + size * moving).argsort(1)
     staying = (~moving).sum(1, keepdim=True).clamp_min(1)
     if move == "onto":
         moved = ops.gather(clean, quiet.gather(1, turn.argsort(1).argsort(1) % staying))

@@ -30,13 +30,38 @@ def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
     help="Show this figure, named as in JSON, in place of the usual ones. Repeats.",
 )
 @click.option("--samples", is_flag=True, help="A row for each sample (json and csv).")
+@click.option("--by-class", is_flag=True, help="Split each cell by the samples' class.")
+@click.option("--time", is_flag=True, help="Show the attack's time for one sample too.")
+@click.option(
+    "--against",
+    metavar="NAME",
+    help="Plot the success rate, or the --column, against this option or limit. Needs --to.",
+)
+@click.option(
+    "--to",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write a .txt, .json, .csv, .md or .tex file, or a plot as .png, .svg or .pdf.",
+)
 def report(
-    folder: Path, format_name: str, columns: tuple[str, ...], samples: bool, **names: Any
+    folder: Path,
+    format_name: str,
+    by_class: bool,
+    against: str | None,
+    to: Path | None,
+    **options: Any,
 ) -> None:
-    """Print the results that a run folder holds."""
+    """Print or plot the results that a run folder holds."""
     from robench.reports.results import load
 
-    print_results(load(folder).only(**names), format_name, columns, samples=samples)
+    results = load(folder).only(**{kind: options.pop(kind) for kind in _FLAGS})
+    results = results.by_class() if by_class else results
+    if to:
+        results.save(to, against=against, **options)
+    elif against:
+        raise click.UsageError("a plot needs a file: add --to plot.png")
+    else:
+        print_results(results, format_name, **options)
 
 
 @click.command()

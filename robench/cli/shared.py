@@ -1,8 +1,7 @@
 """What several commands have in common."""
 
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,10 +19,10 @@ format_option = click.option(
 
 
 def print_results(
-    results: "Results", format_name: str, columns: Sequence[str] = (), *, samples: bool = False
+    results: "Results", format_name: str, *, samples: bool = False, **figures: Any
 ) -> None:
     if format_name == "table" and sys.stdout.isatty() and not samples:
-        results.show(columns)
+        results.show(**figures)
     else:
         # As bytes, since a pipe's encoding may lack the table's rules.
-        click.echo(results.render(format_name, columns, samples=samples).encode(), nl=False)
+        click.echo(results.render(format_name, samples=samples, **figures).encode(), nl=False)

@@ -1,6 +1,8 @@
 """The text form of a component: `name` or `name:key=value,key=value`."""
 
 import re
+from itertools import product
+from math import prod
 
 from robench.errors import RobenchError
 
@@ -8,6 +10,17 @@ from robench.errors import RobenchError
 _KEY = r"\s*[\w-]+\s*="
 _BEFORE_OPTIONS = re.compile(f":(?={_KEY})")
 _BETWEEN_OPTIONS = re.compile(f",(?={_KEY})")
+_SWEEP = re.compile(r"(?<==)([^,=|]*\|[^,=]*)")
+_LARGEST_SWEEP = 1000
+
+
+def expand_sweeps(text: str) -> list[str]:
+    """`a:x=1|2,y=3|4` stands for all four combinations."""
+    parts = _SWEEP.split(text)
+    choices = [part.split("|") if position % 2 else [part] for position, part in enumerate(parts)]
+    if (count := prod(map(len, choices))) > _LARGEST_SWEEP:
+        raise RobenchError(f"a sweep of {count:,} combinations; the limit is {_LARGEST_SWEEP:,}")
+    return ["".join(combination) for combination in product(*choices)]
 
 
 def parse_spec(text: str) -> tuple[str, dict[str, str]]:

@@ -128,7 +128,7 @@ class _MatrixPlanner:
             for threat in dict.fromkeys(self._matrix.threats)
             for defense in self._defenses
             for attack in self._attacks
-            if (record := self._record(label, defense, attack, threat))
+            if (record := self._record(label, configured, defense, attack, threat))
             and (record.samples, record.identity) not in planned
         ]
         self._plan.manifest.cells += records
@@ -156,7 +156,9 @@ class _MatrixPlanner:
                 ]
                 self._add_job(f"{name} on {label}", victim, attack, threat, cells)
 
-    def _record(self, victim: str, defense: str, attack: str, threat: Threat) -> CellRecord:
+    def _record(
+        self, victim: str, configured: Configured, defense: str, attack: str, threat: Threat
+    ) -> CellRecord:
         return CellRecord(
             samples=self._samples,
             victim=victim,
@@ -166,6 +168,12 @@ class _MatrixPlanner:
             mode="unaware",
             seed=self._matrix.seed,
             ranked=threat.ranked,
+            options={
+                "victim": configured.shown_options,
+                "defense": self._defenses[defense].shown_options,
+                "attack": self._attacks[attack].shown_options,
+                "threat": {name: f"{limit:g}" for name, limit in threat.limits.items()},
+            },
             metrics=[
                 MetricRecord(name=each.label, summary=each.about.summary, shown=each.about.shown)
                 for each in self._matrix.metrics

@@ -27,6 +27,7 @@ class Line:
 
     victim: str
     defense: str
+    class_name: str
     attack: str
     rank: str
     figures: list[Figure]
@@ -45,38 +46,54 @@ class Board:
     def ranked(self) -> bool:
         return any(line.rank for line in self.lines)
 
+    @property
+    def by_class(self) -> bool:
+        return any(line.class_name for line in self.lines)
+
     def groups(self) -> list[list[Line]]:
-        """The lines of each victim and defense."""
-        return [list(lines) for _, lines in groupby(self.lines, attrgetter("victim", "defense"))]
+        """The lines whose attacks are compared."""
+        rivals = attrgetter("victim", "defense", "class_name")
+        return [list(lines) for _, lines in groupby(self.lines, rivals)]
 
 
-def boards_of(rows: dict[Cell, Row], columns: Sequence[str] = ()) -> list[Board]:
-    """One board for each setting. `columns` replaces the figures that are shown."""
+def check_columns(rows: dict[Cell, Row], columns: Sequence[str]) -> None:
     known = {name for row in rows.values() for name in row}
     for name in columns:
         if name not in known:
             raise RobenchError(f"unknown column '{name}' {did_you_mean(name, known)}")
+
+
+def boards_of(
+    rows: dict[Cell, Row], columns: Sequence[str] = (), *, time: bool = False
+) -> list[Board]:
+    """One board for each setting. `columns` replaces the figures shown, and `time` adds one."""
+    check_columns(rows, columns)
     settings = defaultdict(list)
     for cell in rows:
         settings[cell.setting].append(cell)
-    return [_board(cells, rows, list(columns)) for cells in settings.values()]
+    return [_board(cells, rows, list(columns), time) for cells in settings.values()]
 
 
-def _board(cells: list[Cell], rows: dict[Cell, Row], columns: list[str]) -> Board:
+def _board(cells: list[Cell], rows: dict[Cell, Row], columns: list[str], time: bool) -> Board:
     kind = "unbounded" if cells[0].record.threat == "unbounded" else "bounded"
     if not columns:
         metrics = [metric for cell in cells for metric in cell.record.metrics]
         columns = list(dict.fromkeys(m.column for m in metrics if m.shown in ("always", kind)))
         if any(rows[cell]["violations"] for cell in cells):
             columns.append("violations")
+        if any("class" in rows[cell] for cell in cells):
+            columns.insert(0, "samples")
+    if time:
+        columns.append("ms_per_sample")
     victims = list(dict.fromkeys(cell.record.victim for cell in cells))
     defenses = list(dict.fromkeys(cell.record.defense for cell in cells))
 
-    def place(cell: Cell) -> tuple[int, int, int]:
+    def place(cell: Cell) -> tuple[int, int, str, int]:
         record = cell.record
         successes = int(cell.verdicts.success.sum()) if cell.columns else -1
         strength = -successes if record.ranked else 0
-        return victims.index(record.victim), defenses.index(record.defense), strength
+        pipeline = victims.index(record.victim), defenses.index(record.defense)
+        return *pipeline, rows[cell].get("class", ""), strength
 
     lines = [_line(cell, rows[cell], columns) for cell in sorted(cells, key=place)]
     headings = [name.replace("_", " ") for name in columns]
@@ -87,7 +104,8 @@ def _line(cell: Cell, row: Row, columns: Sequence[str]) -> Line:
     figures = [_figure(row, name) for name in columns]
     if not cell.columns:
         figures = [Figure(_HOLES[row["status"]]), *[Figure("")] * (len(columns) - 1)]
-    return Line(row["victim"], row["defense"], row["attack"], str(row["rank"] or ""), figures)
+    names = row["victim"], row["defense"], row.get("class", ""), row["attack"]
+    return Line(*names, str(row["rank"] or ""), figures)
 
 
 def _figure(row: Row, column: str) -> Figure:
@@ -96,7 +114,7 @@ def _figure(row: Row, column: str) -> Figure:
         return Figure("-")
     if f"{column}_low" in row:
         low, high = 100 * row[f"{column}_low"], 100 * row[f"{column}_high"]
-        return Figure(f"{value:.1%}", f"{low:.0f}-{high:.0f}")
+        return Figure("100%" if value == 1 else f"{value:.1%}", f"{low:.0f}-{high:.0f}")
     if isinstance(value, float):
         return Figure(f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}")
     return Figure(str(value))
@@ -119,6 +137,8 @@ def _notes(cells: Sequence[Cell], columns: Sequence[str]) -> list[str]:
     notes = ["Beside each rate is its 95% interval."]
     if any(name.startswith("median_") for name in columns):
         notes[0] += " Medians are over the successes."
+    if "ms_per_sample" in columns:
+        notes.append("The time is the attack's alone, as a median over the samples.")
     if record.ranked:
         notes.append("Attacks that a paired test cannot tell apart share a rank (#).")
     elif record.threat != "unbounded":

@@ -10,8 +10,6 @@ from robench.reports.boards import Board, Line
 from robench.reports.escaping import for_latex, for_markdown, for_spreadsheet
 from robench.reports.rows import Row
 
-_NAMES = ["victim", "defense", "attack"]
-
 
 def as_json(rows: Sequence[Row]) -> str:
     return json.dumps(rows, indent=1, allow_nan=False) + "\n"
@@ -29,7 +27,9 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 def as_markdown(board: Board) -> str:
     headings = _headings(board, for_markdown)
-    rule = ["---"] * len(_NAMES) + ["--:"] * (len(headings) - len(_NAMES))
+    rule = ["---"] * len(_name_headings(board)) + ["--:"] * (
+        len(headings) - len(_name_headings(board))
+    )
     rows = [headings, rule, *(_entries(board, line, for_markdown) for line in board.lines)]
     return "\n".join(
         [
@@ -51,7 +51,7 @@ def as_latex(board: Board) -> str:
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{for_latex(caption)}}}",
-        rf"\begin{{tabular}}{{{'l' * len(_NAMES)}{'r' * (len(headings) - len(_NAMES))}}}",
+        rf"\begin{{tabular}}{{{'l' * len(_name_headings(board))}{'r' * (len(headings) - len(_name_headings(board)))}}}",
         r"\toprule",
         " & ".join(headings) + r" \\",
     ]
@@ -64,8 +64,14 @@ def as_latex(board: Board) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
+def _name_headings(board: Board) -> list[str]:
+    return ["victim", "defense", *["class"] * board.by_class, "attack"]
+
+
 def _headings(board: Board, escape: Callable[[str], str]) -> list[str]:
-    return [escape(name) for name in (*_NAMES, *["#"] * board.ranked, *board.headings)]
+    return [
+        escape(name) for name in (*_name_headings(board), *["#"] * board.ranked, *board.headings)
+    ]
 
 
 def _entries(board: Board, line: Line, escape: Callable[[str], str], dash: str = "-") -> list[str]:
@@ -73,5 +79,5 @@ def _entries(board: Board, line: Line, escape: Callable[[str], str], dash: str =
         f"{figure.text} ({figure.interval.replace('-', dash)})" if figure.interval else figure.text
         for figure in line.figures
     ]
-    names = line.victim, line.defense, line.attack
+    names = line.victim, line.defense, *[line.class_name] * board.by_class, line.attack
     return [escape(text) for text in (*names, *[line.rank] * board.ranked, *figures)]

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from functools import cached_property
+from math import inf, nan
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,35 +13,33 @@ from robench.errors import RobenchError, did_you_mean
 from robench.reports import documents
 from robench.reports.boards import boards_of
 from robench.reports.export import export
-from robench.reports.rows import Cell, Row, ranks_of
+from robench.reports.rows import NAMES, Cell, Row, cells_of, ranks_of
 from robench.reports.terminal import as_terminal
-from robench.store.blocks import Blocks
-from robench.store.manifest import Manifest
+from robench.store.files import atomically
+from robench.store.manifest import FILE_NAME, Manifest
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _ROW_FORMATS = {"json": documents.as_json, "csv": documents.as_csv}
 _BOARD_FORMATS = {"md": documents.as_markdown, "latex": documents.as_latex}
+_TEXT_SUFFIXES = {".txt": "table", ".json": "json", ".csv": "csv", ".md": "md", ".tex": "latex"}
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def load(folder: str | Path) -> "Results":
     """Open a run folder."""
     path = Path(folder).expanduser()
-    return Results(path, Manifest.read(path))
+    return Results(path, cells_of(path, Manifest.read(path)))
 
 
 class Results:
     """A run's cells. Printing it shows the leaderboard."""
 
-    def __init__(self, folder: Path, manifest: Manifest, keep_alive: object = None) -> None:
+    def __init__(self, folder: Path, cells: Sequence[Cell], keep_alive: object = None) -> None:
         self.folder = folder
-        self._manifest = manifest
+        self._cells = cells
         self._keep_alive = keep_alive
-        blocks = Blocks(folder)
-        self._cells = [
-            Cell(record, manifest.sample_lists[record.samples], blocks) for record in manifest.cells
-        ]
 
     @cached_property
     def _rows(self) -> dict[Cell, Row]:
@@ -70,49 +69,92 @@ class Results:
         """The cells with one of the given names for `dataset`, `victim`, `attack` and so on."""
         cells = self._cells
         for kind, wanted in names.items():
-            if kind not in (kinds := self._cells[0].names):
+            if kind not in (kinds := [*NAMES, "mode"]):
                 raise RobenchError(f"cannot pick cells by '{kind}' {did_you_mean(kind, kinds)}")
             wanted = [wanted] if isinstance(wanted, str) else wanted
             known = {cell.names[kind] for cell in cells}
             for name in set(wanted) - known:
                 raise RobenchError(f"the run has no {kind} '{name}' {did_you_mean(name, known)}")
             cells = [cell for cell in cells if not wanted or cell.names[kind] in wanted]
-        chosen = self._manifest.model_copy(update={"cells": [cell.record for cell in cells]})
-        return Results(self.folder, chosen, self._keep_alive)
+        return Results(self.folder, cells, self._keep_alive)
+
+    def by_class(self) -> "Results":
+        """The same results, with each cell split by the samples' class."""
+        cells = [part for cell in self._cells for part in cell.by_class()]
+        return Results(self.folder, cells, self._keep_alive)
 
     def render(
-        self, format: str = "table", columns: Sequence[str] = (), *, samples: bool = False
+        self,
+        format: str = "table",
+        columns: Sequence[str] = (),
+        *,
+        time: bool = False,
+        samples: bool = False,
     ) -> str:
         """The report as `table`, `json`, `csv`, `md` or `latex`.
 
         Args:
             format: One of those five.
             columns: The figures to show in a table, in place of the usual ones.
+            time: Show the attack's time for one sample too.
             samples: A row for each sample, not for each cell; JSON and CSV only.
         """
         if format not in (formats := ["table", *_ROW_FORMATS, *_BOARD_FORMATS]):
             raise RobenchError(f"unknown format '{format}' {did_you_mean(format, formats)}")
-        if samples:
-            if format not in _ROW_FORMATS:
-                raise RobenchError("a row for each sample needs the format json or csv")
-            frame = self.samples().replace([float("inf"), -float("inf")], float("nan"))
-            return _ROW_FORMATS[format](
-                frame.astype(object).where(frame.notna(), None).to_dict("records")
-            )
         if format in _ROW_FORMATS:
-            return _ROW_FORMATS[format](list(self._rows.values()))
+            return _ROW_FORMATS[format](self._sample_rows() if samples else [*self._rows.values()])
+        if samples:
+            raise RobenchError("a row for each sample needs the format json or csv")
         if format in _BOARD_FORMATS:
-            return "\n".join(map(_BOARD_FORMATS[format], boards_of(self._rows, columns)))
+            return "\n".join(map(_BOARD_FORMATS[format], boards_of(self._rows, columns, time=time)))
         text = io.StringIO()
-        self.show(columns, Console(file=text, width=80, color_system=None, force_jupyter=False))
+        console = Console(file=text, width=80, color_system=None, force_jupyter=False)
+        self.show(columns, time=time, console=console)
         return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
 
-    def show(self, columns: Sequence[str] = (), console: Console | None = None) -> None:
+    def _sample_rows(self) -> list[Row]:
+        frame = self.samples().replace([inf, -inf], nan)
+        return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+    def show(
+        self, columns: Sequence[str] = (), *, time: bool = False, console: Console | None = None
+    ) -> None:
         """Print the leaderboard, in colour and at the terminal's width."""
         console = console or Console()
-        for position, board in enumerate(boards_of(self._rows, columns)):
+        for position, board in enumerate(boards_of(self._rows, columns, time=time)):
             console.line(2 if position else 0)
-            console.print(as_terminal(board))
+            console.print(as_terminal(board, console.width))
+
+    def save(
+        self,
+        to: str | Path,
+        columns: Sequence[str] = (),
+        *,
+        time: bool = False,
+        samples: bool = False,
+        against: str | None = None,
+    ) -> None:
+        """Write the report in the format that the suffix names; see `render`.
+
+        A `.png`, `.svg` or `.pdf` file is a plot of the one column (by default the success rate)
+        `against` an option or a threat's limit.
+        """
+        path = Path(to).expanduser()
+        suffix = path.suffix.lower()
+        if suffix not in (suffixes := [*_TEXT_SUFFIXES, *_PLOT_SUFFIXES]):
+            raise RobenchError(f"cannot write a report to {path}: end it in {', '.join(suffixes)}")
+        if (suffix in _PLOT_SUFFIXES) != bool(against):
+            raise RobenchError("a plot needs both --against NAME and a .png, .svg or .pdf file")
+        if path.resolve() == (self.folder / FILE_NAME).resolve():
+            raise RobenchError(f"{path} is the run's manifest; choose another name")
+        with atomically(path) as partial:
+            if against:
+                from robench.reports.plots import curves
+
+                curves(self._rows, against, columns).savefig(partial, format=suffix[1:], dpi=130)
+            else:
+                text = self.render(_TEXT_SUFFIXES[suffix], columns, time=time, samples=samples)
+                partial.write_text(text, encoding="utf-8")
 
     def export(self, to: str | Path, *, overwrite: bool = False) -> int:
         """Write the attacked clouds to a `.h5` or `.npz` file, or as PLY files to a folder."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from numpy.typing import NDArray
 
 from robench.reports.statistics import shared_ranks, wilson_interval
 from robench.store.blocks import Blocks, Columns
-from robench.store.manifest import CellRecord, MetricRecord, SampleList
+from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList
 from robench.verdicts import Verdicts, majority
 
 Row = dict[str, Any]
 
+NAMES = ("dataset", "victim", "defense", "attack", "threat")
+
 _OWN_COLUMNS = """
     dataset victim defense attack threat mode seed samples rank violations forward_passes
-    backward_passes seconds shuffle draws status reason dataset_size dataset_note fingerprint
-    id class label clean_prediction prediction robust success violation
+    backward_passes seconds ms_per_sample shuffle draws status reason dataset_size dataset_note
+    fingerprint id class label clean_prediction prediction robust success violation
 """
 RESERVED_COLUMNS = frozenset(_OWN_COLUMNS.split())
 
@@ -78,16 +81,35 @@ class Cell:
         named = self.record.model_dump(include={"victim", "defense", "attack", "threat", "mode"})
         return {"dataset": self.samples.dataset, **named}
 
+    @cached_property
+    def classes(self) -> NDArray[np.str_]:
+        """The name of each sample's class."""
+        labels = self.blocks.read(self.samples.fingerprint, self.samples.ids, ["points"])["label"]
+        return (
+            np.array(self.samples.classes)[labels] if self.samples.classes else labels.astype(str)
+        )
+
+    def by_class(self) -> list["Cell"]:
+        """A cell for each class; one with no results stays as it is."""
+        if not self.columns:
+            return [self]
+        return [
+            ClassCell(self.record, self.samples, self.blocks, self, name)
+            for name in np.unique(self.classes).tolist()
+        ]
+
+    @property
+    def size(self) -> int:
+        return len(self.columns["id"]) if self.columns else len(self.samples.ids)
+
     def sample_columns(self) -> dict[str, Any]:
         """What is known of each sample."""
         stored, verdicts = self.columns, self.verdicts
-        labels = self.blocks.read(self.samples.fingerprint, self.samples.ids, ["points"])["label"]
-        classes = self.samples.classes
         return {
             **self.names,
             "seed": self.record.seed,
             "id": stored["id"],
-            "class": np.array(classes)[labels] if classes else labels.astype(str),
+            "class": self.classes,
             "label": verdicts.labels,
             "clean_prediction": majority(verdicts.clean_votes, verdicts.labels),
             "prediction": majority(verdicts.attacked_votes, verdicts.labels),
@@ -103,23 +125,56 @@ class Cell:
     def row(self, rank: int | None) -> Row:
         """The cell's figures; None where it has none."""
         stored = self.columns
-        row: Row = {**self.names, "samples": len(self.samples.ids), "rank": rank}
+        row: Row = {**self.names, "samples": self.size, "rank": rank}
         for metric in self.record.metrics:
             values = stored.get(f"metric.{metric.name}", np.empty(0))
             if stored and metric.summary == "median":
                 values = values[self.verdicts.success]
             row |= _summary(metric, values[~np.isnan(values)])
-        row |= dict.fromkeys(("violations", "forward_passes", "backward_passes", "seconds"))
+        row |= dict.fromkeys(
+            ("violations", "forward_passes", "backward_passes", "seconds", "ms_per_sample")
+        )
         if stored:
             row["violations"] = int(self.verdicts.violations.sum())
             row["forward_passes"] = float(stored["forward_passes"].mean())
             row["backward_passes"] = float(stored["backward_passes"].mean())
             row["seconds"] = float((stored["attack_seconds"] + stored["judge_seconds"]).sum())
+            # The median, since a first block may wait for kernels to load.
+            row["ms_per_sample"] = 1000 * float(np.median(stored["attack_seconds"]))
         row |= self.record.model_dump(include={"shuffle", "draws", "seed"})
         row["status"], row["reason"] = self.status
         row["dataset_size"], row["dataset_note"] = self.samples.size, self.samples.note
         row["fingerprint"] = self.samples.fingerprint
         return row
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCell(Cell):
+    """The samples of one class, out of a finished cell."""
+
+    whole: Cell
+    name: str
+
+    @cached_property
+    def columns(self) -> Columns:
+        members = self.whole.classes == self.name
+        return {column: values[members] for column, values in self.whole.columns.items()}
+
+    @cached_property
+    def classes(self) -> NDArray[np.str_]:
+        return np.full(self.size, self.name)
+
+    @property
+    def names(self) -> Row:
+        return self.whole.names | {"class": self.name}
+
+    def by_class(self) -> list[Cell]:
+        return [self]
+
+
+def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
+    blocks = Blocks(folder)
+    return [Cell(each, manifest.sample_lists[each.samples], blocks) for each in manifest.cells]
 
 
 def _summary(metric: MetricRecord, values: NDArray[np.float64]) -> Row:
@@ -137,7 +192,8 @@ def ranks_of(cells: Sequence[Cell]) -> dict[Cell, int]:
     for cell in cells:
         if cell.record.ranked and cell.columns:
             record = cell.record
-            rivals[cell.setting, record.victim, record.defense, record.draws].append(cell)
+            pipeline = record.victim, record.defense, record.draws
+            rivals[cell.setting, pipeline, cell.names.get("class")].append(cell)
     return {
         cell: rank
         for group in rivals.values()

@@ -1,5 +1,6 @@
 """Boards on a terminal."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -11,6 +12,8 @@ from rich.text import Text
 from robench.reports.boards import Board, Figure, Line
 from robench.reports.escaping import printable
 
+_NARROWEST_NAMES = 22
+_GAP = 2
 _HOLE_STYLES = {"failed": "red", "unfinished": "yellow", "n/a": "dim"}
 
 
@@ -19,40 +22,62 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def as_terminal(board: Board) -> RenderableType:
+def as_terminal(board: Board, width: int) -> RenderableType:
     head = Table.grid(padding=(0, 2))
     for name, text in board.head:
         head.add_row(plain(name, "bold"), plain(text))
     notes = [plain(note, "red" if note.startswith("failed") else "dim") for note in board.notes]
-    return Group(head, *_victims_tables(board), "", *notes)
+    return Group(head, *_tables(board, width), "", *notes)
 
 
-def _victims_tables(board: Board) -> Iterator[RenderableType]:
+def _tables(board: Board, width: int) -> Iterator[RenderableType]:
     """A table for each victim, which leaves the width to the figures."""
-    widths = [
-        max(len(line.figures[column].interval) for line in board.lines)
-        for column in range(len(board.headings))
-    ]
-    for victim, groups in groupby(board.groups(), lambda group: group[0].victim):
+    columns = list(zip(*(line.figures for line in board.lines), strict=True))
+    intervals = [max(len(figure.interval) for figure in column) for column in columns]
+    headings = [_two_lines(printable(heading)) for heading in board.headings]
+    needed = sum(
+        _GAP + max(*map(len, heading), *(len(_figure(figure, interval)) for figure in column))
+        for heading, column, interval in zip(headings, columns, intervals, strict=True)
+    )
+    first = max(len("defense"), *(len(_first_entry(board, line)) for line in board.lines))
+    attack_room = width - needed - first - _GAP - (2 + _GAP) * board.ranked
+    for title, groups in groupby(board.groups(), lambda group: _title(board, group[0])):
         table = Table(box=box.HORIZONTALS, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
-        table.add_column("defense", overflow="fold")
+        table.add_column("class" if board.by_class else "defense", overflow="fold")
         if board.ranked:
-            table.add_column("#", justify="right")
+            table.add_column("#", justify="right", no_wrap=True)
         table.add_column("attack", overflow="fold")
-        for heading in board.headings:
+        for heading in headings:
+            # Names give way first, while there is room for them at all.
+            whole = width - needed >= _NARROWEST_NAMES
             table.add_column(
-                Text("\n".join(printable(heading).split(" ", 1))), justify="right", overflow="fold"
+                Text("\n".join(heading)), justify="right", overflow="fold", no_wrap=whole
             )
         for group in groups:
             for line in group:
-                table.add_row(*_entries(board, line, widths, first=line is group[0]))
-            table.add_section()
-        yield from ("", plain(victim, "bold cyan"), table)
+                lead = _first_entry(board, line) if line is group[0] else ""
+                names = [lead, *[line.rank] * board.ranked, _breakable(line.attack, attack_room)]
+                table.add_row(*map(plain, names), *map(_figure, line.figures, intervals))
+            if len(group) > 1:
+                table.add_section()
+        yield from ("", plain(title, "bold cyan"), table)
 
 
-def _entries(board: Board, line: Line, widths: list[int], *, first: bool) -> list[Text]:
-    names = [line.defense if first else "", *[line.rank] * board.ranked, line.attack]
-    return [*map(plain, names), *map(_figure, line.figures, widths)]
+def _title(board: Board, line: Line) -> str:
+    return f"{line.victim}, defense {line.defense}" if board.by_class else line.victim
+
+
+def _first_entry(board: Board, line: Line) -> str:
+    return line.class_name if board.by_class else line.defense
+
+
+def _two_lines(heading: str) -> list[str]:
+    return heading.rsplit(" ", 1)
+
+
+def _breakable(label: str, room: int) -> str:
+    """A label that must wrap does so between its options."""
+    return label if len(label) <= room else re.sub(r"[:,]", r"\g<0> ", label)
 
 
 def _figure(figure: Figure, interval_width: int) -> Text:

@@ -51,6 +51,7 @@ class CellRecord(BaseModel):
     seed: int
     ranked: bool
     metrics: list[MetricRecord]
+    options: dict[str, dict[str, str]]
     shuffle: bool = False
     draws: int = 1
     weights: Key = ""

@@ -136,3 +136,29 @@ def test_exported_clouds_get_the_recorded_verdicts_in_another_process(robench_cl
             again = robench.victim("pointnet")(torch.tensor(file[name][:])).argmax(1)
             assert again.tolist() == recorded[column].tolist()
     assert 0 < recorded.success.sum() < 12
+
+
+def test_a_suite_sweeps_options_and_writes_its_reports(robench_cli):
+    Path("suite.toml").write_text(
+        'dataset = "blobs"\nvictims = "sign"\nattacks = "push:by=0.01|0.1"\nthreats = "linf=0.1"\n'
+        '[[report]]\nto = "classes.csv"\nby_class = true\nattack = "push"\n'
+        '[[report]]\nto = "curve.svg"\nagainst = "by"\n'
+    )
+    assert robench_cli("--plugin toy.py run suite.toml").exit_code == 0
+    written = Path("runs/default/reports/classes.csv").read_text()
+    assert written == robench_cli("report runs/default -a push --by-class --format csv").stdout
+    assert "<svg" in Path("runs/default/reports/curve.svg").read_text()
+
+
+def test_a_plugin_adds_a_command_that_knows_the_other_plugin_files(robench_cli):
+    Path("mine.py").write_text(
+        "import click, robench\n"
+        "@click.command()\n@click.argument('name')\n"
+        "def count(name):\n 'Count samples.'\n click.echo(len(robench.dataset(name)))\n"
+        "@robench.hookimpl\ndef robench_commands(): return {'count': count}"
+    )
+    assert robench_cli("--plugin toy.py --plugin mine.py count blobs").stdout == "10\n"
+    assert "Count samples." in robench_cli("--plugin mine.py --help").stdout
+    mistyped = robench_cli("--plugin mine.py count shaeps")
+    assert mistyped.exit_code == 2 and "did you mean 'shapes'" in mistyped.stderr
+    assert robench_cli("count blobs").exit_code == 2

@@ -2,12 +2,13 @@ import csv
 import io
 import json
 from itertools import pairwise
+from time import sleep
 
 import pytest
 from markdown_it import MarkdownIt
 
 import robench
-from tests.toys import FirstPoints, SignOfX, push, run
+from tests.toys import FirstPoints, SignOfX, push, run, ten_blobs
 
 AWKWARD = ["=1+1", "a|b", "<script>", "50%_&", "[red]x[/]", "\x1b[2Jx", "\\input{x}", "*a* `b`"]
 
@@ -84,3 +85,31 @@ def test_names_stay_text_in_the_other_formats(awkward):
     latex = awkward.render("latex")
     assert r"50\%\_\&" in latex and r"\textbackslash{}input\{x\}" in latex
     assert "[red]x[/]" in awkward.render() and "\x1b" not in awkward.render()
+
+
+def test_rates_by_class():
+    # One of the left ones is wrong when clean, and two of each class flip.
+    data = ten_blobs()
+    data.labels[0] = 0
+    table = run(dataset=data).by_class().table()
+    assert table[["class", "samples", "clean_accuracy", "success_rate"]].values.tolist() == [
+        ["left", 6, 5 / 6, 2 / 5],
+        ["right", 4, 1.0, 2 / 4],
+    ]
+
+
+def test_tables_by_class_and_with_time_fit_and_keep_every_figure(results):
+    by_class = results.only(threat="linf=0.1").by_class()
+    text = by_class.render(time=True)
+    assert max(map(len, text.splitlines())) <= 80 and "…" not in text
+    assert "FirstPoints, defense srs" in text and "ms per" in text
+    assert "| victim | defense | class | attack | # | samples |" in by_class.render("md")
+
+
+def test_the_time_for_a_sample_is_the_attacks_share():
+    def slow(model, batch, threat):
+        sleep(0.02 * len(batch))
+        return batch.points
+
+    row = run(attacks=[slow], batch_size=5).table().iloc[0]
+    assert 20 <= row.ms_per_sample <= 1000 * row.seconds / 10

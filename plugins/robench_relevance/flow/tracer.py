@@ -80,7 +80,8 @@ def naming_weights(tape: Tape) -> Iterator[None]:
     def note(module: nn.Module, _: Any) -> None:
         if not tape.weight_names and threading.get_ident() == thread:
             for name, weight in module.named_parameters():
-                tape.weight_names[id(weight)] = name.removesuffix(".weight")
+                if name.endswith(".weight"):
+                    tape.weight_names[id(weight)] = name.removesuffix(".weight")
 
     with register_module_forward_pre_hook(note):
         yield

@@ -1,0 +1,149 @@
+"""A figure against an option or a limit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from math import isfinite
+from textwrap import fill
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from robench.errors import RobenchError, did_you_mean
+from robench.reports.boards import check_columns
+from robench.reports.escaping import printable
+from robench.reports.rows import Cell, Row
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+_STROKES = ["o-", "s--", "^:", "v-.", "D-", "x--"]
+
+
+@dataclass(frozen=True)
+class _Point:
+    """A cell at its place on the x axis, with everything else that describes it."""
+
+    x: float
+    row: Row
+    cell: Cell
+    traits: dict[str, str]
+
+
+def curves(rows: dict[Cell, Row], against: str, columns: Sequence[str]) -> Figure:
+    """A panel for each sample list and victim, and a curve for each remaining combination."""
+    if len(columns) > 1:
+        raise RobenchError("a plot shows one column")
+    column = columns[0] if columns else "success_rate"
+    check_columns(rows, [column])
+    points = [point for cell, row in rows.items() if (point := _point(cell, row, against, column))]
+    if not points:
+        numeric = {name for cell in rows for name in _numeric_options(cell)}
+        hint = did_you_mean(against, numeric - {against})
+        raise RobenchError(f"no finished cell has {column} and a numeric option '{against}' {hint}")
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for point in points:
+        for name, value in point.traits.items():
+            values[name][value] = None
+    varying = [name for name in values if len(values[name]) > 1]
+    data = list(dict.fromkeys(point.cell.record.samples for point in points))
+    victims = list(dict.fromkeys(_victim(point, varying) for point in points))
+
+    series: dict[tuple[int, int, tuple[str, ...]], list[_Point]] = defaultdict(list)
+    for point in points:
+        panel = data.index(point.cell.record.samples), victims.index(_victim(point, varying))
+        rest = [name for name in varying if not name.startswith("victim")]
+        series[*panel, _label(point, rest)].append(point)
+    styles = _styles([label for *_, label in series])
+
+    with rc_context({"text.parse_math": False, "font.size": 9}):
+        figure = Figure((2.2 + 3 * len(victims), 0.6 + 2.6 * len(data)), layout="constrained")
+        panels = figure.subplots(len(data), len(victims), sharex=True, sharey=True, squeeze=False)
+        legend = {}
+        for (down, across, label), members in series.items():
+            axes, samples = panels[down, across], members[0].cell.samples
+            legend[printable(", ".join(label))] = _draw(axes, members, column, *styles[label])
+            title = f"{victims[across]} on {samples.dataset}, {len(samples.ids)} samples"
+            axes.set_title(printable(title), fontsize=9)
+        for axes in panels[-1]:
+            axes.set_xlabel(printable(against))
+        for axes in panels[:, 0]:
+            axes.set_ylabel(printable(column.replace("_", " ")))
+        if len(legend) > 1:
+            figure.legend(legend.values(), legend, loc="outside right center", frameon=False)
+        figure.supxlabel(_caption(points, column, 30 + 40 * len(victims)), fontsize=8)
+    return figure
+
+
+def _numeric_options(cell: Cell) -> dict[str, tuple[str, float]]:
+    """By name: the kind of component that has it, and its value. The threat's come last, and win."""
+    found = {}
+    for kind, options in cell.record.options.items():
+        for name, text in options.items():
+            try:
+                if isfinite(value := float(text)):
+                    found[name] = kind, value
+            except ValueError:
+                continue
+    return found
+
+
+def _point(cell: Cell, row: Row, against: str, column: str) -> _Point | None:
+    if against not in (numeric := _numeric_options(cell)):
+        return None
+    if not isinstance(row.get(column), int | float):
+        return None
+    owner, x = numeric[against]
+    traits = {kind: row[kind].partition(":")[0] for kind in ("victim", "defense", "attack")}
+    traits |= {name: str(row[name]) for name in ("mode", "class") if name in row}
+    traits["run.seed"] = str(row["seed"])
+    for kind, options in cell.record.options.items():
+        traits |= {f"{kind}.{name}": value for name, value in options.items()}
+    del traits[f"{owner}.{against}"]
+    return _Point(x, row, cell, traits)
+
+
+def _label(point: _Point, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(
+        f"{name.partition('.')[2]}={point.traits[name]}" if "." in name else point.traits[name]
+        for name in names
+        if name in point.traits
+    )
+
+
+def _victim(point: _Point, varying: Sequence[str]) -> str:
+    return " ".join(_label(point, ["victim", *(n for n in varying if n.startswith("victim."))]))
+
+
+def _styles(labels: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, str]]:
+    """The first trait picks the colour, and the others the stroke."""
+    colours = dict(zip(dict.fromkeys(label[:1] for label in labels), cycle(_COLOURS)))
+    strokes = dict(zip(dict.fromkeys(label[1:] for label in labels), cycle(_STROKES)))
+    return {label: (colours[label[:1]], strokes[label[1:]]) for label in labels}
+
+
+def _draw(axes: Axes, points: list[_Point], column: str, colour: str, stroke: str) -> object:
+    points = sorted(points, key=lambda point: point.x)
+    xs = [point.x for point in points]
+    (line,) = axes.plot(xs, [p.row[column] for p in points], stroke, color=colour, markersize=3.5)
+    if f"{column}_low" in points[0].row:
+        low, high = ([p.row[f"{column}_{end}"] for p in points] for end in ("low", "high"))
+        axes.fill_between(xs, low, high, color=colour, alpha=0.08, linewidth=0)
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter("{x:.0%}")
+    if len(xs) <= 8:
+        axes.set_xticks(xs)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    return line
+
+
+def _caption(points: Sequence[_Point], column: str, width: int) -> str:
+    facts = ["Bands are 95% intervals"] * (f"{column}_low" in points[0].row)
+    for kind in ("attack", "defense", "threat", "mode"):
+        names = {point.traits.get(kind, point.row[kind]) for point in points}
+        facts += [f"{kind}: {name}" for name in names if len(names) == 1]
+    notes = {point.cell.samples.dataset: point.cell.samples.note for point in points}
+    facts += [f"{name}: {note}" for name, note in notes.items() if note]
+    return fill(printable(". ".join(facts) + "."), width)
