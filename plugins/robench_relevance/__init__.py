@@ -22,3 +22,10 @@ def robench_rankings() -> dict[str, Callable[..., Any]]:
     from robench_relevance.ranking import by_relevance
 
     return {"relevance": by_relevance}
+
+
+@robench.hookimpl
+def robench_commands() -> dict[str, Callable[..., Any]]:
+    from robench_relevance.command import explain
+
+    return {"explain": explain}

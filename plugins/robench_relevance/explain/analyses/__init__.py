@@ -1,0 +1,16 @@
+"""Analyses over a dataset. Each sees the maps batch by batch, and keeps a few numbers a shape."""
+
+from robench_relevance.explain.analyses.common import Analysis
+from robench_relevance.explain.analyses.parts import Parts
+from robench_relevance.explain.analyses.planes import Planes
+from robench_relevance.explain.analyses.segments import Segments
+from robench_relevance.explain.analyses.trend import Trend
+
+ANALYSES: dict[str, type[Analysis]] = {
+    "trend": Trend,
+    "planes": Planes,
+    "parts": Parts,
+    "segments": Segments,
+}
+
+__all__ = ["ANALYSES", "Analysis"]

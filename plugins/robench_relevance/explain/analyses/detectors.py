@@ -1,0 +1,73 @@
+"""Layers as part detectors: the box round a layer's salient points is a mask."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robench_relevance.explain.levels import Floats, Mask
+
+Labels = NDArray[np.int64]
+
+
+def box_masks(points: Floats, chosen: Mask) -> Mask:
+    """The points `[shapes, N, 3]` in the axis-aligned box of each set `[shapes, sets, N]`."""
+    spread = np.broadcast_to(points[:, None], (*chosen.shape, 3))
+    low = spread.min(2, keepdims=True, where=chosen[..., None], initial=np.inf)
+    high = spread.max(2, keepdims=True, where=chosen[..., None], initial=-np.inf)
+    return ((spread >= low) & (spread <= high)).all(-1)
+
+
+def mean_iou(guess: Labels, truth: Labels, parts: int) -> Floats:
+    """Each shape's IoU, averaged over its class's parts, as in ShapeNet-part.
+
+    A part that is in neither the guess nor the truth scores 1.
+    """
+    shapes = np.arange(len(truth))[:, None]
+    cells = ((shapes * parts + guess) * parts + truth).ravel()
+    confusion = np.bincount(cells, minlength=len(truth) * parts**2).reshape(-1, parts, parts)
+    both = confusion.diagonal(axis1=1, axis2=2)
+    either = confusion.sum(1) + confusion.sum(2) - both
+    return np.where(either > 0, both / either.clip(1), 1).mean(1)
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """Every point starts as the part `rest`; each (layer, part) then paints its box, in turn."""
+
+    rest: int
+    detectors: tuple[tuple[int, int], ...] = ()
+
+    def label(self, masks: Mask) -> Labels:
+        """From masks `[shapes, layers, N]` to parts `[shapes, N]`."""
+        labels = np.full(masks[:, 0].shape, self.rest)
+        for layer, part in self.detectors:
+            labels[masks[:, layer]] = part
+        return labels
+
+
+def fit(masks: Mask, truth: Labels, parts: int, *, most: int | None = None) -> Segmenter:
+    """From each part as the rest, add the best detector while mIoU rises; keep the best result.
+
+    A layer detects one part at most. With `most=0` it finds the best single part.
+    """
+
+    def score(segmenter: Segmenter) -> float:
+        return float(mean_iou(segmenter.label(masks), truth, parts).mean())
+
+    def grown(segmenter: Segmenter) -> Segmenter:
+        unused = list(range(masks.shape[1]))
+        while unused and len(segmenter.detectors) != most:
+            rivals = [
+                Segmenter(segmenter.rest, (*segmenter.detectors, detector))
+                for detector in product(unused, range(parts))
+            ]
+            best = max([segmenter, *rivals], key=score)
+            if best is segmenter:
+                break
+            segmenter = best
+            unused.remove(best.detectors[-1][0])
+        return segmenter
+
+    return max((grown(Segmenter(rest)) for rest in range(parts)), key=score)

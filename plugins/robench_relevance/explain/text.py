@@ -1,0 +1,26 @@
+"""Keeping ids and class names as text."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+_LONGEST_STEM = 80
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def file_stems(names: Sequence[str]) -> list[str]:
+    """A harmless file name for each, distinct even where the file system ignores case."""
+    stems = [re.sub(r"[^\w-]|^-", "_", name, flags=re.ASCII)[:_LONGEST_STEM] for name in names]
+    uses = Counter(stem.lower() for stem in stems)
+    return [
+        stem if name and stem == name and uses[stem.lower()] == 1 else f"{stem}.{_digest(name)}"
+        for stem, name in zip(stems, names, strict=True)
+    ]
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
