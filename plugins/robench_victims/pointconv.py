@@ -1,5 +1,6 @@
 """PointConv, in the form that IF-Defense uses: no normals, and a network on the density itself."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 
 import robench
 from robench import ops
-from robench_victims.parts import Classifier, SharedLayers, frozen, open_checkpoint
+from robench_victims.parts import Classifier, SharedLayers, assemble, open_checkpoint
 
 _KERNELS = 16
 
@@ -32,7 +33,6 @@ class DensityConvolution(SharedLayers):
         self.densitynet = SharedLayers(f"{name}.densitynet", (1, 8, 8, 1), nn.Conv1d)
         self.linear = nn.Linear(_KERNELS * widths[-1], widths[-1])
         self.bn_linear = nn.BatchNorm1d(widths[-1])
-        self.output = ops.Layer(f"{name}.linear", self.linear, self.bn_linear)
 
     def _groups(self, points: Tensor) -> tuple[Tensor, Tensor]:
         if not self.centres:
@@ -49,7 +49,8 @@ class DensityConvolution(SharedLayers):
         weights = ops.group_linear(points, None, centres, index, *self.weightnet.layers)
         values = ops.group_linear(points, features, centres, index, *self.layers)
         sums = ops.weighted_sum(values, weights * ops.gather(scale, index))
-        return centres, ops.linear(sums.flatten(2), self.output)
+        output = ops.Layer(f"{self.name}.linear", self.linear, self.bn_linear)
+        return centres, ops.linear(sums.flatten(2), output)
 
 
 class PointConv(Classifier):
@@ -68,11 +69,11 @@ class PointConv(Classifier):
 
 
 @robench.about(citation="Wu, Qi, Fuxin, PointConv, CVPR 2019", order_dependent=True)
-def pointconv(*, weights: Path | None = None) -> PointConv:
+def pointconv(classes: Sequence[str] = (), *, weights: Path | None = None) -> PointConv:
     """PointConv: continuous convolutions, weighted by the density of the points.
 
     Args:
-        weights: A safetensors file with IF-Defense's keys. Left out, the shipped ModelNet40
-            weights.
+        weights: A safetensors file with IF-Defense's keys, or `shipped` for the ModelNet40
+            weights. Left out, those too, but `robench train` then starts from scratch.
     """
-    return frozen(PointConv, open_checkpoint("pointconv", weights))
+    return assemble(PointConv, open_checkpoint("pointconv", weights, classes), classes)

@@ -1,13 +1,15 @@
 """PointNet."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 import robench
 from robench import ops
-from robench_victims.parts import Classifier, frozen, open_checkpoint
+from robench_victims.parts import Classifier, assemble, open_checkpoint
 
 
 class PointLayers(nn.Module):
@@ -18,10 +20,14 @@ class PointLayers(nn.Module):
         self.conv1, self.bn1 = nn.Conv1d(channels, 64, 1), nn.BatchNorm1d(64)
         self.conv2, self.bn2 = nn.Conv1d(64, 128, 1), nn.BatchNorm1d(128)
         self.conv3, self.bn3 = nn.Conv1d(128, 1024, 1), nn.BatchNorm1d(1024)
-        self.layers = [
-            ops.Layer(f"{name}.conv1", self.conv1, self.bn1),
-            ops.Layer(f"{name}.conv2", self.conv2, self.bn2),
-            ops.Layer(f"{name}.conv3", self.conv3, self.bn3, last_slope),
+        self.name, self.last_slope = name, last_slope
+
+    @property
+    def layers(self) -> list[ops.Layer]:
+        return [
+            ops.Layer(f"{self.name}.conv1", self.conv1, self.bn1),
+            ops.Layer(f"{self.name}.conv2", self.conv2, self.bn2),
+            ops.Layer(f"{self.name}.conv3", self.conv3, self.bn3, self.last_slope),
         ]
 
 
@@ -33,10 +39,13 @@ class TNet(PointLayers):
         self.fc1, self.bn4 = nn.Linear(1024, 512), nn.BatchNorm1d(512)
         self.fc2, self.bn5 = nn.Linear(512, 256), nn.BatchNorm1d(256)
         self.fc3 = nn.Linear(256, channels * channels)
-        self.head = [
-            ops.Layer(f"{name}.fc1", self.fc1, self.bn4),
-            ops.Layer(f"{name}.fc2", self.fc2, self.bn5),
-            ops.Layer(f"{name}.fc3", self.fc3, slope=1),
+
+    @property
+    def head(self) -> list[ops.Layer]:
+        return [
+            ops.Layer(f"{self.name}.fc1", self.fc1, self.bn4),
+            ops.Layer(f"{self.name}.fc2", self.fc2, self.bn5),
+            ops.Layer(f"{self.name}.fc3", self.fc3, slope=1),
         ]
 
     def forward(self, values: Tensor) -> Tensor:
@@ -62,7 +71,7 @@ class Encoder(PointLayers):
 
 
 class PointNet(Classifier):
-    """PointNet with both T-Nets. A forward hook on `feat.fstn` gets the matrix to regularise."""
+    """PointNet with both T-Nets."""
 
     def __init__(self, class_count: int) -> None:
         super().__init__()
@@ -72,12 +81,21 @@ class PointNet(Classifier):
     def describe(self, points: Tensor) -> Tensor:
         return self.feat(points)
 
+    def training_loss(self, points: Tensor, labels: Tensor) -> Tensor:
+        """Cross-entropy, and 0.001 times the feature transform's squared gap from orthogonal."""
+        matrices: list[Tensor] = []
+        with self.feat.fstn.register_forward_hook(lambda _, __, out: matrices.append(out)):
+            logits = self(points)
+        gap = matrices[0] @ matrices[0].mT - torch.eye(64, device=points.device)
+        return functional.cross_entropy(logits, labels) + 0.001 * gap.square().sum() / len(gap)
+
 
 @robench.about(citation="Qi, Su, Mo, Guibas, PointNet, CVPR 2017", order_dependent=False)
-def pointnet(*, weights: Path | None = None) -> PointNet:
+def pointnet(classes: Sequence[str] = (), *, weights: Path | None = None) -> PointNet:
     """PointNet: layers shared by all points, two learned alignments and one max pool.
 
     Args:
-        weights: A safetensors file with yanx27's keys. Left out, the shipped ModelNet40 weights.
+        weights: A safetensors file with yanx27's keys, or `shipped` for the ModelNet40
+            weights. Left out, those too, but `robench train` then starts from scratch.
     """
-    return frozen(PointNet, open_checkpoint("pointnet", weights))
+    return assemble(PointNet, open_checkpoint("pointnet", weights, classes), classes)

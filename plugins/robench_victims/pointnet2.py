@@ -1,6 +1,7 @@
 """PointNet++ with single-scale grouping."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 import robench
 from robench import ops
-from robench_victims.parts import Classifier, SharedLayers, frozen, open_checkpoint
+from robench_victims.parts import Classifier, SharedLayers, assemble, open_checkpoint
 
 _USUAL_RADIUS = 0.2
 
@@ -39,22 +40,29 @@ class PointNet2(Classifier):
         self.sa3 = SharedLayers("sa3", (259, 256, 512, 1024))
         self.add_head(class_count)
 
+    @property
+    def architecture_options(self) -> dict[str, float]:
+        return {"radius": self.sa1.radius}
+
     def describe(self, points: Tensor) -> Tensor:
         centres, features = self.sa2(*self.sa1(points, None))
         return ops.linear_max(torch.cat([centres, features], dim=2), *self.sa3.layers)
 
 
 @robench.about(citation="Qi, Yi, Su, Guibas, PointNet++, NeurIPS 2017", order_dependent=True)
-def pointnet2(*, weights: Path | None = None, radius: float | None = None) -> PointNet2:
+def pointnet2(
+    classes: Sequence[str] = (), *, weights: Path | None = None, radius: float | None = None
+) -> PointNet2:
     """PointNet++ (single scale): small PointNets on balls round farthest-point samples.
 
     Args:
-        weights: A safetensors file with yanx27's keys. Left out, the shipped ModelNet40 weights.
+        weights: A safetensors file with yanx27's keys, or `shipped` for the ModelNet40
+            weights. Left out, those too, but `robench train` then starts from scratch.
         radius: The first level's ball radius. Left out, the checkpoint's own, or else 0.2.
     """
-    checkpoint = open_checkpoint("pointnet2", weights)
+    checkpoint = open_checkpoint("pointnet2", weights, classes)
     if radius is None:
-        radius = checkpoint.options.get("radius", _USUAL_RADIUS)
+        radius = checkpoint.options.get("radius", _USUAL_RADIUS) if checkpoint else _USUAL_RADIUS
     if not isinstance(radius, int | float) or not 0 < radius < math.inf:
         raise robench.RobenchError(f"pointnet2: radius must be a positive number, not {radius!r}")
-    return frozen(partial(PointNet2, radius=radius), checkpoint)
+    return assemble(partial(PointNet2, radius=radius), checkpoint, classes)

@@ -1,10 +1,11 @@
 """Point-cloud operators: batched, channels last, on any device.
 
 Each has a plain torch form, which trains. A tuned form takes over for float32 tensors on the CPU
-when the layers are frozen; `plain()` turns that off.
+when the layers are frozen; `plain()` turns that off, and `quick_training()` extends it to layers
+that learn.
 """
 
-from robench.ops.dispatch import Operator, plain
+from robench.ops.dispatch import Operator, plain, quick_training
 from robench.ops.geometry import ball_query, density, farthest_points, gather, knn, nearest
 from robench.ops.layer import Layer
 from robench.ops.network import (
@@ -42,6 +43,7 @@ __all__ = [
     "max_pool",
     "nearest",
     "plain",
+    "quick_training",
     "transform",
     "weighted_sum",
 ]

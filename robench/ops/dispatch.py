@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property, update_wrapper
+from functools import update_wrapper
 from inspect import signature
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -17,6 +17,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _plain_only = ContextVar("plain_only", default=False)
+_quick_training = ContextVar("quick_training", default=False)
 
 
 @contextmanager
@@ -27,6 +28,19 @@ def plain() -> Iterator[None]:
         yield
     finally:
         _plain_only.reset(token)
+
+
+@contextmanager
+def quick_training() -> Iterator[None]:
+    """Use kernels for layers that learn too, in this thread, for float32 on the CPU.
+
+    A fused operator then takes its batch statistics from a random sample of 2,048 rows.
+    """
+    token = _quick_training.set(True)
+    try:
+        yield
+    finally:
+        _quick_training.reset(token)
 
 
 class Operator(Generic[Arguments, Result]):
@@ -50,8 +64,9 @@ class Operator(Generic[Arguments, Result]):
             return handle_torch_function(self, tensors, *args, **kwargs)
         # The arguments past the named ones are layers.
         named = dict(zip(self._parameters, args, strict=False)) | kwargs
-        if _kernels_allowed() and _suits_kernels(named, given) and self._tuned:
-            result = self._tuned(*args, **kwargs)
+        layers = [value for value in given if isinstance(value, Layer)]
+        if _kernels_allowed() and _suits_kernels(named, layers) and (form := self._form(layers)):
+            result = form(*args, **kwargs)
             if result is not None:
                 return result
         return self.plain(*args, **kwargs)
@@ -62,11 +77,13 @@ class Operator(Generic[Arguments, Result]):
     def __repr__(self) -> str:
         return f"robench.ops.{self.__name__}"
 
-    @cached_property
-    def _tuned(self) -> Callable[..., Any] | None:
-        from robench.ops.tuned import FORMS  # Numba is slow to import.
+    def _form(self, layers: list[Layer]) -> Callable[..., Any] | None:
+        frozen = all(map(_is_frozen, layers))
+        if not frozen and not _quick_training.get():
+            return None
+        from robench.ops import tuned  # Numba is slow to import.
 
-        return FORMS.get(self.__name__)
+        return (tuned.FORMS if frozen else tuned.LEARNING_FORMS).get(self.__name__)
 
 
 def _kernels_allowed() -> bool:
@@ -80,12 +97,12 @@ def _kernels_allowed() -> bool:
     )
 
 
-def _suits_kernels(named: dict[str, Any], given: tuple[Any, ...]) -> bool:
+def _suits_kernels(named: dict[str, Any], layers: list[Layer]) -> bool:
     return all(
         _is_ordinary(value, torch.int64 if name == "index" else torch.float32)
         for name, value in named.items()
         if isinstance(value, Tensor)
-    ) and all(_is_frozen(value) for value in given if isinstance(value, Layer))
+    ) and all(_is_ordinary(held, torch.float32) for layer in layers for held in layer.tensors())
 
 
 def _is_ordinary(tensor: Tensor, dtype: torch.dtype) -> bool:
@@ -93,8 +110,5 @@ def _is_ordinary(tensor: Tensor, dtype: torch.dtype) -> bool:
 
 
 def _is_frozen(layer: Layer) -> bool:
-    learning = torch.is_grad_enabled()
-    return not layer.uses_batch_statistics and all(
-        _is_ordinary(tensor, torch.float32) and not (learning and tensor.requires_grad)
-        for tensor in layer.tensors()
-    )
+    learns = torch.is_grad_enabled() and any(held.requires_grad for held in layer.tensors())
+    return not learns and not layer.uses_batch_statistics

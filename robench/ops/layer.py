@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_MEMO = "_robench_memo"
+_LINEAR_MAPS = (nn.Linear.forward, nn.Conv1d.forward, nn.Conv2d.forward)
+
 
 @dataclass(eq=False)
 class Memo:
@@ -30,6 +33,7 @@ class Layer:
     """A linear map, a batch norm and a leaky ReLU, applied to the last axis.
 
     It only refers to its modules. The network owns them, and so chooses their `state_dict` keys.
+    It costs little, so make it where it is used: one that is kept misses a module's replacement.
 
     Attributes:
         name: Unique within its network, such as `sa1.2`.
@@ -42,11 +46,26 @@ class Layer:
     linear: nn.Linear | nn.Conv1d | nn.Conv2d
     norm: nn.BatchNorm1d | None = None
     slope: float = 0.0
-    memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 <= self.slope <= 1:
             raise ValueError(f"layer {self.name}: slope {self.slope} is not between 0 and 1")
+        # The operators read the weights and never call the module.
+        if getattr(type(self.linear), "forward", None) not in _LINEAR_MAPS:
+            found = type(self.linear).__name__
+            raise TypeError(f"layer {self.name}: expected Linear, Conv1d or Conv2d, not {found}")
+        if self.norm is not None and not hasattr(self.norm, "running_var"):
+            found = type(self.norm).__name__
+            raise TypeError(f"layer {self.name}: expected BatchNorm1d, not {found}")
+
+    @property
+    def memo(self) -> Memo:
+        """It is kept on the linear module, which outlives the layer."""
+        return vars(self.linear).setdefault(_MEMO, Memo())
+
+    @memo.setter
+    def memo(self, memo: Memo) -> None:
+        vars(self.linear)[_MEMO] = memo
 
     @property
     def uses_batch_statistics(self) -> bool:
@@ -60,15 +79,19 @@ class Layer:
             held += [norm.weight, norm.bias, norm.running_mean, norm.running_var]
         return [tensor for tensor in held if tensor is not None]
 
-    def folded(self) -> tuple[Tensor, Tensor]:
-        """The weight `[out, in]` and bias `[out]`, with the norm's running statistics folded in."""
+    def folded(self, statistics: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """The weight `[out, in]` and bias `[out]`, with the norm folded in.
+
+        `statistics` are a mean and a variance to use in place of the running ones.
+        """
         weight, bias, norm = self.linear.weight.flatten(1), self.linear.bias, self.norm
         if bias is None:
             bias = weight.new_zeros(len(weight))
         if norm is None:
             return weight, bias
-        if norm.running_mean is None or norm.running_var is None:
+        mean, variance = statistics or (norm.running_mean, norm.running_var)
+        if mean is None or variance is None:
             raise ValueError(f"layer {self.name}: its batch norm keeps no running statistics")
         gain, shift = (norm.weight, norm.bias) if norm.affine else (1.0, 0.0)
-        scale = gain / torch.sqrt(norm.running_var + norm.eps)
-        return weight * scale[:, None], (bias - norm.running_mean) * scale + shift
+        scale = gain / torch.sqrt(variance + norm.eps)
+        return weight * scale[:, None], (bias - mean) * scale + shift

@@ -201,8 +201,8 @@ def test_folded_weights_never_go_stale(edit):
 
 def test_copies_share_folded_weights_and_pickles_leave_them_out():
     (layer,) = make_layers(5, 6)
-    ops.linear(torch.randn(9, 5), copy.deepcopy(layer))
-    assert layer.memo.forms
+    ops.linear(torch.randn(9, 5), layer)
+    assert copy.deepcopy(layer).memo.forms
     assert not pickle.loads(pickle.dumps(layer)).memo.forms
 
 

@@ -135,6 +135,56 @@ def test_it_trains_and_reloads(name, victim, tmp_path):
     assert_close(reloaded(points), after, rtol=1e-3, atol=1e-3)
 
 
+def test_a_replaced_submodule_takes_effect(victim):
+    torch.manual_seed(0)
+    network, points = copy.deepcopy(victim), clouds(1, 40)
+    network(points)
+    kinds = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.BatchNorm1d)
+    twins = {each: copy.deepcopy(each) for each in network.modules() if isinstance(each, kinds)}
+    for path, module in list(network.named_modules(remove_duplicate=False)):
+        if module in twins:
+            network.set_submodule(path, twins[module])
+            module.weight.fill_(torch.nan)
+    assert torch.equal(network(points), victim(points))
+
+    last = network.head[-1].name
+    setattr(network, last, torch.nn.Linear(256, 10))
+    network(points).sum().backward()
+    assert_close(getattr(network, last).bias.grad, torch.ones(10))
+    assert network.classes == ()
+    setattr(network, last, torch.nn.Sequential(torch.nn.Linear(256, 10)))
+    with pytest.raises(TypeError, match=f"layer {last}: expected Linear.*not Sequential"):
+        network(points)
+
+
+def test_half_a_replacement_of_a_norm_with_two_keys_is_refused():
+    network = VICTIMS["dgcnn"]()
+    network.bn2 = torch.nn.BatchNorm1d(64)
+    with pytest.raises(robench.RobenchError, match="replace both"):
+        network(clouds(1, 30))
+
+
+def test_new_classes_keep_the_rows_of_their_names(name, victim):
+    network, points = VICTIMS[name](["xbox", "teapot", "bed"], weights="shipped"), clouds(2, 50)
+    assert network.training and all(weight.requires_grad for weight in network.parameters())
+    logits = network.eval().requires_grad_(False)(points)
+    assert logits.shape == (2, 3)
+    assert_close(logits[:, [0, 2]], victim(points)[:, [39, 2]])
+
+
+def test_the_training_losses():
+    points, labels = clouds(2, 30), torch.tensor([0, 5])
+    dgcnn, pointnet = VICTIMS["dgcnn"](), VICTIMS["pointnet"]()
+    target = 0.8 * torch.eye(40)[labels] + 0.2 / 40
+    expected = -(target * dgcnn(points).log_softmax(1)).sum(1).mean()
+    assert_close(dgcnn.training_loss(points, labels), expected)
+    # A transform of twice the identity is 3 from orthogonal at each of 64 places.
+    pointnet.feat.fstn.fc3.weight.zero_()
+    pointnet.feat.fstn.fc3.bias.copy_(torch.eye(64).flatten())
+    expected = torch.nn.functional.cross_entropy(pointnet(points), labels) + 0.001 * 64 * 9
+    assert_close(pointnet.training_loss(points, labels), expected)
+
+
 def test_a_mode_sees_every_layer_once(victim):
     seen = []
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from robench.ops.tuned import geometry, network
+from robench.ops.tuned import geometry, learning, network
 
 FORMS: dict[str, Callable[..., Any]] = {
     form.__name__: form
@@ -21,5 +21,16 @@ FORMS: dict[str, Callable[..., Any]] = {
         network.linear_max_mean,
         network.transform,
         network.weighted_sum,
+    )
+}
+
+LEARNING_FORMS: dict[str, Callable[..., Any]] = {
+    form.__name__: form
+    for form in (
+        learning.edge_max,
+        learning.group_linear,
+        learning.group_max,
+        learning.linear_max,
+        learning.linear_max_mean,
     )
 }

@@ -37,7 +37,7 @@ def _product(
     return from_numpy(out)
 
 
-def _through_activation(grad: Tensor, out: Tensor, slope: float) -> Tensor:
+def through_activation(grad: Tensor, out: Tensor, slope: float) -> Tensor:
     return torch.ops.aten.leaky_relu_backward(grad, out, slope, False)
 
 
@@ -56,7 +56,7 @@ class Linear(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         if ctx.slope != 1:
-            grad = _through_activation(grad, ctx.saved_tensors[0], ctx.slope)
+            grad = through_activation(grad, ctx.saved_tensors[0], ctx.slope)
         return _product(grad, ctx.affine.backward, ctx.affine.inputs), None, None
 
 
@@ -162,7 +162,7 @@ class MaxMean(Function):
         to_each = to_mean / ctx.shape[1]
         # A leaky ReLU is a linear part, the same for every row, plus a sparse ReLU part.
         parts = (
-            _through_activation(to_best, ctx.best, slope),
+            through_activation(to_best, ctx.best, slope),
             to_each * (1 - slope),
             _product(to_each * slope, affine.backward, affine.inputs),
         )

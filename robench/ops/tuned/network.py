@@ -20,13 +20,13 @@ _MOST_ROWS = 1 << 24
 
 
 def linear(values: Tensor, layer: Layer) -> Tensor | None:
-    if not values.ndim or not _fits(values.shape[-1], [layer]):
+    if not values.ndim or not fits(values.shape[-1], [layer]):
         return None
     return gradients.Linear.apply(values, *folded(layer), layer.slope)
 
 
 def transform(values: Tensor, matrix: Tensor) -> Tensor | None:
-    if not _are_clouds(values, matrix) or values.shape[2] != matrix.shape[1]:
+    if not are_clouds(values, matrix) or values.shape[2] != matrix.shape[1]:
         return None
     return gradients.Transform.apply(values, matrix)
 
@@ -42,21 +42,19 @@ def gather_max(values: Tensor, index: Tensor) -> Tensor | None:
         return None
     wide = padded(values)
     shift = wide.new_zeros(*index.shape[:2], wide.shape[2])
-    return _narrowed(gradients.GatherMax.apply(wide, shift, index, 1), values.shape[2])
+    return narrowed(gradients.GatherMax.apply(wide, shift, index, 1), values.shape[2])
 
 
 def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
-    if not _picks_from(index, features) or index.shape[1] != features.shape[1]:
-        return None
-    if not _fits(2 * features.shape[2], [layer]):
+    if not fits_edges(features, index, layer):
         return None
     affines = folded(layer, neighbour_and_self)
     terms = (padded(gradients.Linear.apply(features, affine, 1)) for affine in affines)
-    return _narrowed(gradients.GatherMax.apply(*terms, index, layer.slope), affines[0].outputs)
+    return narrowed(gradients.GatherMax.apply(*terms, index, layer.slope), affines[0].outputs)
 
 
 def linear_max(values: Tensor, *layers: Layer) -> Tensor | None:
-    if not _are_clouds(values) or not _fits(values.shape[2], layers):
+    if not are_clouds(values) or not fits(values.shape[2], layers):
         return None
     source = padded(values)
     everything = torch.arange(values.shape[1], device="cpu").expand(len(values), 1, -1)
@@ -65,7 +63,7 @@ def linear_max(values: Tensor, *layers: Layer) -> Tensor | None:
 
 
 def linear_max_mean(values: Tensor, layer: Layer) -> Tensor | None:
-    if not _are_clouds(values) or not _fits(values.shape[2], [layer]):
+    if not are_clouds(values) or not fits(values.shape[2], [layer]):
         return None
     return gradients.MaxMean.apply(values, *folded(layer), layer.slope)
 
@@ -90,12 +88,7 @@ def _group_chain(
     layers: Sequence[Layer],
     pooled: bool,
 ) -> Tensor | None:
-    if not _picks_from(index, points) or points.shape[2] != 3 or len(layers) < 2:
-        return None
-    if features is not None and features.shape[:-1] != points.shape[:-1]:
-        return None
-    values = points if features is None else torch.cat([points, features], dim=2)
-    if centres.shape != (*index.shape[:2], 3) or not _fits(values.shape[2], layers):
+    if (values := group_inputs(points, features, centres, index, layers)) is None:
         return None
     # The first layer is linear, so it runs once for each point, not once for each neighbour.
     of_point, of_centre = folded(layers[0], point_and_centre)
@@ -119,11 +112,30 @@ def _chain(
     return functional.leaky_relu(out, slopes[-1]) if pooled else out
 
 
-def _narrowed(values: Tensor, channels: int) -> Tensor:
+def group_inputs(
+    points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, layers: Sequence[Layer]
+) -> Tensor | None:
+    """Each point with its features, if the kernels cover these groups."""
+    if not _picks_from(index, points) or points.shape[2] != 3 or len(layers) < 2:
+        return None
+    if features is not None and features.shape[:-1] != points.shape[:-1]:
+        return None
+    values = points if features is None else torch.cat([points, features], dim=2)
+    if centres.shape != (*index.shape[:2], 3) or not fits(values.shape[2], layers):
+        return None
+    return values
+
+
+def fits_edges(features: Tensor, index: Tensor, layer: Layer) -> bool:
+    for_each_point = _picks_from(index, features) and index.shape[1] == features.shape[1]
+    return for_each_point and fits(2 * features.shape[2], [layer])
+
+
+def narrowed(values: Tensor, channels: int) -> Tensor:
     return values if values.shape[2] == channels else values[..., :channels].contiguous()
 
 
-def _fits(channels: int, layers: Sequence[Layer]) -> bool:
+def fits(channels: int, layers: Sequence[Layer]) -> bool:
     for layer in layers:
         weight = layer.linear.weight
         if weight.shape[1:].numel() != channels or not weight.numel():
@@ -132,7 +144,7 @@ def _fits(channels: int, layers: Sequence[Layer]) -> bool:
     return 0 < len(layers) <= gradients.DEEPEST_CHAIN
 
 
-def _are_clouds(*tensors: Tensor) -> bool:
+def are_clouds(*tensors: Tensor) -> bool:
     return all(
         tensor.ndim == 3 and len(tensor) == len(tensors[0]) and tensor.shape[1] <= _MOST_ROWS
         for tensor in tensors
@@ -140,7 +152,7 @@ def _are_clouds(*tensors: Tensor) -> bool:
 
 
 def _picks_from(index: Tensor, values: Tensor) -> bool:
-    if not _are_clouds(index, values) or index.shape[2] > _MOST_ROWS:
+    if not are_clouds(index, values) or index.shape[2] > _MOST_ROWS:
         return False
     lowest, highest = torch.aminmax(index)
     return int(lowest) >= 0 and int(highest) < values.shape[1]

@@ -1,0 +1,104 @@
+"""The fused operators for layers that learn: see `ops.quick_training`.
+
+With the norms folded in, the rewrites of the frozen forms apply. As there, None leaves the work to
+the plain form.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from robench.ops.layer import Layer
+from robench.ops.tuned.arrays import padded
+from robench.ops.tuned.gradients import GatherMax
+from robench.ops.tuned.network import are_clouds, fits, fits_edges, group_inputs, narrowed
+from robench.ops.tuned.pooling import LearningChain
+from robench.ops.tuned.statistics import fold, sample
+
+Folded = list[tuple[Tensor, Tensor]]
+
+
+def linear_max(values: Tensor, *layers: Layer) -> Tensor | None:
+    if not are_clouds(values) or not fits(values.shape[2], layers):
+        return None
+    folded = fold(_rows(values, *sample(*values.shape[:2])), layers)
+    source = padded(values)
+    everything = torch.arange(values.shape[1], device="cpu").expand(len(values), 1, -1)
+    offset = source.new_zeros(len(source), 1, source.shape[2])
+    return _pool(source, offset, everything, folded, [1, *_slopes(layers)]).squeeze(1)
+
+
+def linear_max_mean(values: Tensor, layer: Layer) -> Tensor | None:
+    if not are_clouds(values) or not fits(values.shape[2], [layer]):
+        return None
+    (affine,) = fold(_rows(values, *sample(*values.shape[:2])), [layer])
+    # A cloud at a time stays in cache.
+    each = (functional.leaky_relu_(functional.linear(x, *affine), layer.slope) for x in values)
+    return torch.stack([torch.cat([x.max(dim=0).values, x.mean(dim=0)]) for x in each])
+
+
+def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
+    if not fits_edges(features, index, layer):
+        return None
+    cloud, point, member = sample(*index.shape)
+    own, other = _rows(features, cloud, point), _rows(features, cloud, index[cloud, point, member])
+    ((weight, bias),) = fold(torch.cat([other - own, own], dim=1), [layer])
+    on_difference, on_point = weight.chunk(2, dim=1)
+    of_neighbour = padded(functional.linear(features, on_difference))
+    of_point = padded(functional.linear(features, on_point - on_difference, bias))
+    return narrowed(GatherMax.apply(of_neighbour, of_point, index, layer.slope), len(weight))
+
+
+def group_max(
+    points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
+) -> Tensor | None:
+    if (values := group_inputs(points, features, centres, index, layers)) is None:
+        return None
+    source, offset, rest = _first_layer(values, centres, index, layers)
+    return _pool(padded(source), padded(offset), index, rest, _slopes(layers))
+
+
+def group_linear(
+    points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
+) -> Tensor | None:
+    if (values := group_inputs(points, features, centres, index, layers)) is None:
+        return None
+    sources, offsets, rest = _first_layer(values, centres, index, layers)
+    clouds = []
+    for source, offset, members in zip(sources, offsets, index, strict=True):
+        rows = source.index_select(0, members.flatten()).unflatten(0, members.shape)
+        rows = functional.leaky_relu_(rows - offset[:, None], layers[0].slope).flatten(0, 1)
+        for affine, layer in zip(rest, layers[1:], strict=True):
+            rows = functional.leaky_relu_(functional.linear(rows, *affine), layer.slope)
+        clouds.append(rows)
+    return torch.stack(clouds).unflatten(1, index.shape[1:])
+
+
+def _first_layer(
+    values: Tensor, centres: Tensor, index: Tensor, layers: Sequence[Layer]
+) -> tuple[Tensor, Tensor, Folded]:
+    """The first layer's terms of each point and of each centre, and the other layers."""
+    cloud, group, member = sample(*index.shape)
+    shift = functional.pad(_rows(centres, cloud, group), (0, values.shape[2] - 3))
+    (weight, bias), *rest = fold(_rows(values, cloud, index[cloud, group, member]) - shift, layers)
+    return functional.linear(values, weight, bias), functional.linear(centres, weight[:, :3]), rest
+
+
+def _pool(
+    source: Tensor, offset: Tensor, index: Tensor, folded: Folded, slopes: list[float]
+) -> Tensor:
+    weight, *others = chain.from_iterable(folded)
+    out = LearningChain.apply(source, offset, index, slopes, padded(weight), *others)
+    return functional.leaky_relu(out, slopes[-1])
+
+
+def _rows(values: Tensor, cloud: Tensor, row: Tensor) -> Tensor:
+    # Plain indexing would add up its gradient in an order that varies with the threads.
+    return values.flatten(0, 1).index_select(0, cloud * values.shape[1] + row)
+
+
+def _slopes(layers: Sequence[Layer]) -> list[float]:
+    return [layer.slope for layer in layers]
