@@ -6,7 +6,6 @@ Nothing is ever unpickled. A file may carry a card, as JSON under the metadata k
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +17,7 @@ from torch import Tensor, nn
 
 from robench import registry
 from robench.errors import RobenchError
+from robench.store.files import atomically
 
 FORMAT = 1
 _CARD_KEY = "robench"
@@ -33,12 +33,14 @@ class Checkpoint:
         tensors: The `state_dict`, in the types that the file stores.
         classes: Class names in the order of the logits; empty if unknown.
         options: The options that the architecture was trained with.
+        training: What `robench train` recorded: victim, dataset, recipe, accuracy and up axis.
     """
 
     path: Path
     tensors: dict[str, Tensor]
     classes: tuple[str, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
 
     def class_count(self, key: str) -> int:
         """The number of logits, read from the last layer's weight, which is under `key`."""
@@ -96,7 +98,7 @@ def load(path: str | os.PathLike[str]) -> Checkpoint:
         raise _error(path, "is a folder, not a file" if path.is_dir() else "does not exist")
     try:
         with safe_open(path, framework="pt") as file:
-            classes, options = _read_card(path, (file.metadata() or {}).get(_CARD_KEY))
+            card = _read_card(path, (file.metadata() or {}).get(_CARD_KEY))
             keys = file.keys()
             # Copies, so that nothing maps a file that may be overwritten.
             tensors = {key.removeprefix("module."): file.get_tensor(key).clone() for key in keys}
@@ -108,7 +110,7 @@ def load(path: str | os.PathLike[str]) -> Checkpoint:
             f"is not a whole safetensors file ({error}). Pickles (.pt, .pth, .t7) are never "
             "loaded: convert one that you trust with robench.checkpoints.save",
         ) from None
-    return Checkpoint(path, tensors, classes, options)
+    return Checkpoint(path, tensors, *card)
 
 
 def save(
@@ -117,6 +119,7 @@ def save(
     *,
     classes: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
+    training: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a module's weights, or a `state_dict`, and a card, whole or not at all.
 
@@ -125,31 +128,26 @@ def save(
         weights: The module or its `state_dict`.
         classes: Class names in the order of the logits.
         options: The architecture's options, as JSON values.
+        training: How the weights came about, as JSON values.
     """
     path = Path(path).expanduser()
     state = weights.state_dict() if isinstance(weights, nn.Module) else weights
     # Copies, because safetensors refuses keys that share memory, as DGCNN's do.
     tensors = {key: value.detach().cpu().contiguous().clone() for key, value in state.items()}
     card = {"format": FORMAT, "classes": list(map(str, classes)), "options": dict(options or {})}
+    if training:
+        card["training"] = dict(training)
     content = safetensors.torch.save(tensors, {_CARD_KEY: json.dumps(card)})
-    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with atomically(path) as partial:
+            partial.write_bytes(content)
     except OSError as error:
         raise _error(path, f"cannot be written ({error.strerror})") from None
 
 
-def _read_card(path: Path, text: str | None) -> tuple[tuple[str, ...], dict[str, Any]]:
+def _read_card(path: Path, text: str | None) -> tuple[tuple[str, ...], dict, dict]:
     if text is None:
-        return (), {}
+        return (), {}, {}
     try:
         card = json.loads(text)
     except json.JSONDecodeError as error:
@@ -169,7 +167,9 @@ def _read_card(path: Path, text: str | None) -> tuple[tuple[str, ...], dict[str,
         raise _error(path, "has a card that names a class twice")
     if not isinstance(options, dict):
         raise _error(path, "has a card whose options are not a JSON object")
-    return tuple(classes), options
+    if not isinstance(training := card.get("training", {}), dict):
+        raise _error(path, "has a card whose training is not a JSON object")
+    return tuple(classes), options, training
 
 
 def _some(keys: list[str]) -> str:
