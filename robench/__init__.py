@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
     from robench.threats.threat import Threat as Threat
+    from robench.training.card import Trained as Trained
+    from robench.training.command import train as train
     from robench.verdicts import Verdicts as Verdicts
 
 # OpenMP's threads otherwise spin for so long that one other busy process slows a run fivefold.
@@ -45,6 +47,7 @@ _HOMES = {
     "Results": "reports.results",
     "RobenchError": "errors",
     "Threat": "threats.threat",
+    "Trained": "training.card",
     "Verdicts": "verdicts",
     "about": "components.about",
     "dataset": "api",
@@ -53,6 +56,7 @@ _HOMES = {
     "hookimpl": "hookspecs",
     "load": "reports.results",
     "run": "api",
+    "train": "training.command",
     "use": "api",
     "victim": "api",
 }

@@ -17,6 +17,11 @@ def robench_victims() -> Components:  # type: ignore[empty-body]
 
     The module maps float32 clouds `[B, N, 3]` to logits `[B, classes]`. If it has a `classes`
     attribute (names, in the order of its logits), labels are matched to it by name.
+
+    For `robench train`, a victim with a parameter named `classes` (not an option; give it the
+    default `()`) is handed the dataset's class names, and returns a network to train for them. The
+    module may have `training_loss(points, labels)`, which replaces cross-entropy, and
+    `architecture_options`, a mapping that goes on the checkpoint's card.
     """
 
 

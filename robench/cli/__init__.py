@@ -9,6 +9,7 @@ import click
 from robench.cli.browse import describe, list_components
 from robench.cli.report import export, report
 from robench.cli.run import run
+from robench.cli.train import train
 from robench.components.plugins import Plugins, named_files
 from robench.errors import RobenchError, did_you_mean
 
@@ -85,5 +86,5 @@ def main() -> None:
     """
 
 
-for command in (run, report, export, list_components, describe):
+for command in (run, train, report, export, list_components, describe):
     main.add_command(command)

@@ -1,0 +1,1 @@
+"""Training a victim: `robench train` and `robench.train`."""
