@@ -101,11 +101,15 @@ class Dataset:
         """
         if not ids:
             return self._stratified_order()[:limit]
-        rows = {name: row for row, name in enumerate(self.ids)}
+        rows = self._rows
         for name in ids:
             if name not in rows:
                 raise self._error(f"no sample has the id '{name}' {did_you_mean(name, rows)}")
         return np.array([rows[name] for name in dict.fromkeys(ids)])[:limit]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.ids)}
 
     def _stratified_order(self) -> NDArray[np.int64]:
         lottery = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in self.ids])

@@ -10,6 +10,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import pickle
 import re
 import site
 import sys
@@ -139,15 +140,22 @@ class _Walk:
             self._add_class(value)
         elif wrapped := inspect.getattr_static(value, "__wrapped__", None):
             self.add(getattr(value, "__wrapped__", wrapped))
-        elif hasattr(value, "__dict__") and self._has_state_that_counts(value):
+        elif hasattr(value, "__dict__") and self._may_hold_code(value):
             self.add((type(value), vars(value)))
-        elif slots := getattr(type(value), "__slots__", None):
-            self.add((type(value), tuple(getattr(value, slot, None) for slot in slots)))
+        elif self._is_read(type(value).__module__) and hasattr(value, "__slots__"):
+            self.add((type(value), tuple(getattr(value, slot, None) for slot in value.__slots__)))
         else:
+            self._add_opaque(value)
+
+    def _add_opaque(self, value: Any) -> None:
+        """A library's object, such as a fitted model: its pickle, which is never loaded."""
+        try:
+            self.digest.update(pickle.dumps(value))
+        except Exception:
             self._write(_ADDRESS.sub("", repr(value)))
 
-    def _has_state_that_counts(self, value: Any) -> bool:
-        """A user's object, a callable or a configuration does; a logger or a console does not."""
+    def _may_hold_code(self, value: Any) -> bool:
+        """A user's object, a callable or a configuration: these are read attribute by attribute."""
         module = type(value).__module__
         plain = isinstance(value, SimpleNamespace) or _package(module) in ("argparse", "robench")
         return plain or callable(value) or self._is_read(module)

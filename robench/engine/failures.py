@@ -50,6 +50,7 @@ def _plugins_traceback(error: BaseException) -> str:
         for position, frame in enumerate(frames)
         if not frame.filename.startswith(_CORE) and Path(frame.filename).name != "contextlib.py"
     ]
-    if not outside and isinstance(error, RobenchError):
+    # A plugin's own message, or the referee's about its result, needs no trace.
+    if isinstance(error, RobenchError) and (not outside or outside[-1] == len(frames) - 1):
         return ""
     return "\n" + "".join(traceback.format_list(frames[outside[0] if outside else -1 :])).rstrip()

@@ -47,11 +47,12 @@ def as_latex(board: Board) -> str:
     """A `table` for the booktabs package."""
     headings = _headings(board, for_latex)
     caption = " ".join([*(f"{name}: {text}." for name, text in board.head), *board.notes])
+    alignment = ("l" * len(_name_headings(board))).ljust(len(headings), "r")
     lines = [
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{for_latex(caption)}}}",
-        rf"\begin{{tabular}}{{{'l' * len(_name_headings(board))}{'r' * (len(headings) - len(_name_headings(board)))}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         " & ".join(headings) + r" \\",
     ]

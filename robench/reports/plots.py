@@ -8,6 +8,7 @@ from math import isfinite
 from textwrap import fill
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -71,13 +72,13 @@ def curves(rows: dict[Cell, Row], against: str, columns: Sequence[str]) -> Figur
         for axes in panels[:, 0]:
             axes.set_ylabel(printable(column.replace("_", " ")))
         if len(legend) > 1:
-            figure.legend(legend.values(), legend, loc="outside right center", frameon=False)
+            figure.legend([*legend.values()], [*legend], loc="outside right upper", frameon=False)
         figure.supxlabel(_caption(points, column, 30 + 40 * len(victims)), fontsize=8)
     return figure
 
 
 def _numeric_options(cell: Cell) -> dict[str, tuple[str, float]]:
-    """By name: the kind of component that has it, and its value. The threat's come last, and win."""
+    """By name: the kind of component that has it, and its value. A threat's limit wins."""
     found = {}
     for kind, options in cell.record.options.items():
         for name, text in options.items():
@@ -123,7 +124,7 @@ def _styles(labels: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[st
     return {label: (colours[label[:1]], strokes[label[1:]]) for label in labels}
 
 
-def _draw(axes: Axes, points: list[_Point], column: str, colour: str, stroke: str) -> object:
+def _draw(axes: Axes, points: list[_Point], column: str, colour: str, stroke: str) -> Artist:
     points = sorted(points, key=lambda point: point.x)
     xs = [point.x for point in points]
     (line,) = axes.plot(xs, [p.row[column] for p in points], stroke, color=colour, markersize=3.5)

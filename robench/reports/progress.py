@@ -15,6 +15,8 @@ from robench.reports.escaping import printable
 
 Work = tuple[Hashable, str, int]
 
+_SECONDS_BETWEEN_LINES = 3
+
 logger = logging.getLogger("robench")
 
 
@@ -61,7 +63,7 @@ class Progress(logging.Handler):
             refresh_per_second=4,
         )
         task = bar.add_task("", total=1, count="", due=None)
-        began = time.monotonic()
+        began = next_line = time.monotonic()
         if live:
             bar.start()
         try:
@@ -74,7 +76,8 @@ class Progress(logging.Handler):
                 bar.update(
                     task, completed=(now - began) / (now - began + left + 1e-9), due=now + left
                 )
-                if not live:
+                if not live and (now >= next_line or position + 1 == len(work)):
+                    next_line = now + _SECONDS_BETWEEN_LINES
                     took = f"{size} samples in {now - started:.1f} s"
                     self.say(f"[{count}] {name}: {took}, about {_clock(left)} left")
         finally:

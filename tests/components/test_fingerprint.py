@@ -36,6 +36,8 @@ def defined(source):
         "class A:\n def __init__(s): s.x = 0\nf = A()\nf.x = {}",
         "import dataclasses as d\n@d.dataclass\nclass A:\n x: int = {}\ndef f(): return A()",
         "import enum\nclass A(enum.Enum):\n x = {}\ndef f(): return A.x",
+        "import scipy.spatial as s\nX = s.cKDTree([[{}]])\ndef f(): return X",
+        "import logging\nX = logging.getLogger('{}')\ndef f(): return X",
         "import robench\nX = robench.Threat(l2={})\ndef f(): return X",
         "import torch\nf = torch.nn.LeakyReLU({})",
         "import torch\nf = torch.nn.Identity()\nf.register_forward_hook(lambda *a: {})",

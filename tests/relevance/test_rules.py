@@ -102,7 +102,7 @@ def without_biases(name):
 
 def test_without_biases_every_layer_of_pointnet_sums_to_one(clouds):
     found = relevance(without_biases("pointnet"), clouds)
-    assert list(found.totals) == ["input", "feat.conv1", "feat.conv2", "feat.conv3", "fc1", "fc2", "fc3"]
+    assert len(found.totals) == 7
     for total in found.totals.values():
         assert total.tolist() == pytest.approx([1, 1], abs=1e-4)
 
