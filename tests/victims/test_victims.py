@@ -172,6 +172,20 @@ def test_new_classes_keep_the_rows_of_their_names(name, victim):
     assert_close(logits[:, [0, 2]], victim(points)[:, [39, 2]])
 
 
+def test_a_quick_training_step_repeats_exactly_on_several_threads(name):
+    network, usual, gradients = VICTIMS[name](["a", "b"]), torch.get_num_threads(), []
+    try:
+        torch.set_num_threads(2)
+        for _ in range(2):
+            torch.manual_seed(0)
+            with ops.quick_training():
+                loss = network(clouds(3, 40))[0, 0]
+            gradients.append(torch.autograd.grad(loss, list(network.parameters())))
+    finally:
+        torch.set_num_threads(usual)
+    assert all(map(torch.equal, *gradients))
+
+
 def test_the_training_losses():
     points, labels = clouds(2, 30), torch.tensor([0, 5])
     dgcnn, pointnet = VICTIMS["dgcnn"](), VICTIMS["pointnet"]()
