@@ -18,7 +18,10 @@ from robench_relevance.explain.levels import ABSENT, BLUE, PINK, RED, Floats
 from robench_relevance.explain.maps import Maps
 from robench_relevance.explain.text import printable
 
-AZIMUTH, ELEVATION = -35, 22
+AZIMUTH, ELEVATION = -35, 28
+
+# Up to so many red points are ringed, or nearer points could hide them all.
+MOST_RINGED = 20
 
 # Names are never mathematics, and the same figure gives the same file.
 plain_style = mpl.rc_context(
@@ -118,7 +121,11 @@ def draw_maps(maps: Maps, sample: int, heading: Mapping[str, str], path: Path) -
     figure, panels = sheet(rows, ceil(len(maps.layers) / rows), title, heading, legend)
     for panel, layer, levels in zip(panels.flat, maps.layers, maps.levels[sample], strict=False):
         draw_cloud(panel, maps.points[sample], levels, LEVEL_MARKERS)
-        counts = f"{(levels == RED).sum()} of {(levels != ABSENT).sum()} red"
+        red = project(maps.points[sample][levels == RED])
+        if len(red) <= MOST_RINGED:
+            _, colour, area = LEVEL_MARKERS[RED]
+            panel.scatter(red[:, 0], red[:, 1], s=area, facecolors="none", edgecolors=colour)
+        counts = f"{len(red)} of {(levels != ABSENT).sum()} red"
         panel.set_title(f"{printable(layer)} ({counts})", fontsize=9)
     save_figure(figure, path)
 

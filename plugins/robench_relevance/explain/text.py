@@ -14,10 +14,12 @@ def printable(text: str) -> str:
 
 def file_stems(names: Sequence[str]) -> list[str]:
     """A harmless file name for each, distinct even where the file system ignores case."""
-    stems = [re.sub(r"[^\w-]|^-", "_", name, flags=re.ASCII)[:_LONGEST_STEM] for name in names]
+    stems = [
+        re.sub(r"[^\w-]|^-", "_", name, flags=re.ASCII)[:_LONGEST_STEM] or "_" for name in names
+    ]
     uses = Counter(stem.lower() for stem in stems)
     return [
-        stem if name and stem == name and uses[stem.lower()] == 1 else f"{stem}.{_digest(name)}"
+        stem if stem == name and uses[stem.lower()] == 1 else f"{stem}.{_digest(name)}"
         for stem, name in zip(stems, names, strict=True)
     ]
 

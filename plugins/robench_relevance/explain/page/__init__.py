@@ -8,7 +8,7 @@ from jinja2 import Environment
 
 from robench_relevance.explain.levels import ABSENT, MEANINGS, three_levels
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.pictures import AZIMUTH, ELEVATION, LEVEL_MARKERS
+from robench_relevance.explain.pictures import AZIMUTH, ELEVATION, LEVEL_MARKERS, MOST_RINGED
 
 
 def render_page(maps: Maps, heading: Mapping[str, str]) -> str:
@@ -24,6 +24,7 @@ def render_page(maps: Maps, heading: Mapping[str, str]) -> str:
         "azimuth": AZIMUTH,
         "elevation": ELEVATION,
         "areas": [marker.area for marker in LEVEL_MARKERS.values()],
+        "mostRinged": MOST_RINGED,
         "samples": samples,
     }
     template = Environment(autoescape=True, trim_blocks=True).from_string(_asset("page.html"))

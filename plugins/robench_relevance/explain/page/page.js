@@ -1,5 +1,6 @@
 "use strict";
 
+const [ABSENT, RED] = ["0", "3"];
 const DEGREE = Math.PI / 180;
 const DEGREES_PER_PIXEL = 0.6;
 const KEY_TURNS = { ArrowLeft: [-10, 0], ArrowRight: [10, 0], ArrowUp: [0, -10], ArrowDown: [0, 10] };
@@ -27,16 +28,24 @@ function paint(canvas, seen, levels) {
   const pen = canvas.getContext("2d");
   const style = getComputedStyle(canvas);
   const colours = data.areas.map((_, level) => style.getPropertyValue(`--level-${level}`));
-  for (const [index, right, up, toward] of seen) {
-    const level = Number(levels[index]);
+  const circle = ([, right, up, toward], level) => {
     const radius = (size / 380) * Math.sqrt(data.areas[level] * (1 + 0.35 * toward));
-    pen.fillStyle = colours[level];
+    pen.fillStyle = pen.strokeStyle = colours[level];
     pen.beginPath();
     pen.arc(size * (0.5 + 0.48 * right), size * (0.5 - 0.48 * up), radius, 0, 2 * Math.PI);
+  };
+  for (const point of seen) {
+    circle(point, levels[point[0]]);
     pen.fill();
   }
-  const count = (pattern) => levels.match(pattern)?.length ?? 0;
-  canvas.parentNode.querySelector(".count").textContent = `${count(/3/g)} of ${count(/[^0]/g)} red`;
+  const red = seen.filter(([index]) => levels[index] === RED);
+  pen.lineWidth = size / 250;
+  for (const point of red.length <= data.mostRinged ? red : []) {
+    circle(point, RED);
+    pen.stroke();
+  }
+  const present = levels.replaceAll(ABSENT, "").length;
+  canvas.parentNode.querySelector(".count").textContent = `${red.length} of ${present} red`;
 }
 
 /** One sample's layers, which turn together and are painted only while in view. */
