@@ -1,5 +1,6 @@
 """robench from Python."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +11,8 @@ from torch import nn
 from robench.components.catalog import Catalog, Use
 from robench.components.plugins import Plugins
 from robench.data import Dataset
-from robench.engine.planner import Matrix
+from robench.engine.failures import Failures
+from robench.engine.planner import Matrix, make_plan
 from robench.engine.session import execute, find_device
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
@@ -18,6 +20,8 @@ from robench.reports.results import Results
 from robench.reports.rows import NAMES, RESERVED_COLUMNS, cells_of
 from robench.suites import Choices, Report, checked, suite_for
 from robench.threats.threat import Threat
+
+logger = logging.getLogger("robench")
 
 
 def run(
@@ -76,36 +80,47 @@ def run(
         plugins = [plugins]
     catalog = Catalog(Plugins(plugins))
     found_device = find_device(str(device))
-    chosen = suite_for(suite, checked(Choices, given, "run"))
+    choices = checked(Choices, given, "run")
+    chosen = suite_for(suite, choices)
     datasets: dict[Any, Dataset] = {}
     matrices = [_matrix(catalog, each, datasets) for each in chosen.matrix]
     scratch = TemporaryDirectory(prefix="robench-") if out is None else None
     folder = Path(scratch.name if scratch else out or "").expanduser()
     with Progress(shown=progress) as display:
-        manifest = execute(
-            matrices,
-            folder,
-            device=found_device,
-            batch_size=batch_size,
-            progress=display,
-            debug=pdb,
-        )
-        results = Results(folder, cells_of(folder, manifest), scratch)
-        for report in chosen.report:
+        display.say("Loading victims (a first run also compiles kernels)")
+        plan = make_plan(matrices, found_device, Failures(debug=pdb))
+        planned = Results(folder, cells_of(folder, plan.manifest))
+        reports = [each for each in chosen.report if _is_possible(each, planned, choices)]
+        execute(plan, folder, batch_size, display)
+        results = Results(folder, cells_of(folder, plan.manifest), scratch)
+        for report in reports:
             _write_report(results, report, display)
     return results
 
 
-def _write_report(results: Results, report: Report, display: Progress) -> None:
-    path = results.folder / "reports" / report.to
+def _cells_for(report: Report, results: Results) -> Results:
+    return results.only(**report.model_dump(include=set(NAMES)))
+
+
+def _is_possible(report: Report, planned: Results, given: Choices) -> bool:
+    """A name that the plan lacks is a typo, unless the command replaced the suite's components."""
     try:
-        picked = results.only(**report.model_dump(include=set(NAMES)))
+        _cells_for(report, planned).check(report.columns, report.against)
+    except RobenchError as error:
+        if not any([given.dataset, given.victims, given.attacks, given.defenses, given.threats]):
+            raise RobenchError(f"report {report.to}: {error}") from None
+        logger.warning("%s will not be written: %s", report.to, error)
+        return False
+    return True
+
+
+def _write_report(results: Results, report: Report, display: Progress) -> None:
+    path, picked = results.folder / "reports" / report.to, _cells_for(report, results)
+    try:
         picked = picked.by_class() if report.by_class else picked
         picked.save(path, report.columns, time=report.time, against=report.against)
     except RobenchError as error:
-        # The command may have replaced what the suite's report is about.
-        path.unlink(missing_ok=True)
-        display.say(f"Left out {path}: {error}")
+        logger.warning("%s was not written: %s", path, error)
     else:
         display.say(f"Wrote {path}")
 

@@ -37,7 +37,10 @@ class Clouds:
                 raise NotCloudsError(f"mask {list(mask.shape)} for points {list(points.shape)}")
             return cls(points, mask.as_subclass(Tensor).to(points.device))
         if isinstance(value, list | tuple) and value:
-            rows = [_coordinates(cloud, "M, 3") for cloud in value]
+            try:
+                rows = [_coordinates(_unbatched(cloud), "M, 3") for cloud in value]
+            except NotCloudsError as error:
+                raise NotCloudsError(f"a {type(value).__name__} with an item of {error}") from None
             masks = [cloud.new_ones(len(cloud), dtype=torch.bool) for cloud in rows]
             return cls(pad_sequence(rows, batch_first=True), pad_sequence(masks, batch_first=True))
         points = _coordinates(value, "B, M, 3")
@@ -86,6 +89,11 @@ class Clouds:
         groups = [(samples, function(samples, points)) for samples, points in self.by_length()]
         order = torch.cat([samples for samples, _ in groups]).argsort()
         return torch.cat([result for _, result in groups])[order]
+
+
+def _unbatched(cloud: Any) -> Any:
+    """A loop over samples often leaves each one as `[1, M, 3]`."""
+    return cloud[0] if getattr(cloud, "ndim", 0) == 3 and len(cloud) == 1 else cloud
 
 
 def _coordinates(value: Any, layout: str) -> Tensor:

@@ -56,6 +56,9 @@ class Model:
         """Return the model: a victim is always in eval mode."""
         return self
 
+    def zero_grad(self) -> None:
+        """Do nothing: a victim's weights take no gradient."""
+
     def __call__(self, points: Tensor | Clouds | list[Tensor]) -> Tensor:
         if self._access == "none":
             raise RobenchError("the attack declares access='none', but called the model")

@@ -54,6 +54,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except RobenchError as error:
             raise _BadInput(str(error)) from None
+        except click.NoSuchOption as error:
+            if error.option_name != "--plugin":
+                raise
+            raise _BadInput(
+                "--plugin comes before the command: robench --plugin FILE run"
+            ) from None
         except OSError as error:
             if not error.filename:
                 raise

@@ -14,7 +14,7 @@ _FLAGS = {"dataset": "-d", "victim": "-v", "attack": "-a", "defense": "-f", "thr
 def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
     """The folder, and the options that pick some of its cells."""
     for kind, flag in reversed(_FLAGS.items()):
-        text = f"Only this {kind}, as the table names it. Repeats."
+        text = f"Only this {kind}, by its label, name or options. Repeats."
         command = click.option(flag, f"--{kind}", multiple=True, metavar="NAME", help=text)(command)
     return click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))(command)
 
@@ -57,6 +57,10 @@ def report(
     results = load(folder).only(**{kind: options.pop(kind) for kind in _FLAGS})
     results = results.by_class() if by_class else results
     if to:
+        if format_name != "table":
+            raise click.UsageError(
+                "--to takes the format from the file's suffix; leave --format out"
+            )
         results.save(to, against=against, **options)
     elif against:
         raise click.UsageError("a plot needs a file: add --to plot.png")

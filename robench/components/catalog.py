@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-from robench.components.component import Component, Configured, Kind
+from robench.components.component import FROM_PYTHON, Component, Configured, Kind
 from robench.components.plugins import Plugins
 from robench.components.specs import parse_spec
 from robench.errors import RobenchError, did_you_mean
@@ -70,7 +70,7 @@ class Catalog:
             function = _as_function(kind, use.what)
             plain = getattr(use.what, "func", use.what)
             name = use.name or getattr(plain, "__name__", type(plain).__name__)
-            return self._configure(Component(kind, name, function, "python"), use.options)
+            return self._configure(Component(kind, name, function, FROM_PYTHON), use.options)
         name, options = (
             (str(use.what), {}) if isinstance(use.what, Path) else parse_spec(str(use.what))
         )
@@ -79,13 +79,23 @@ class Catalog:
         else:
             component = self.find(kind, name)
         if use.name:
-            component = Component(kind, use.name, component.function, component.origin)
+            component = replace(component, name=use.name)
         return self._configure(component, options | use.options)
 
     def _configure(self, component: Component, given: dict[str, Any]) -> Configured:
         """An option that is a ranking names a component of its own."""
+        from torch import nn
+
+        from robench.components.networks import frozen_copy
         from robench.ranking import Ranking
 
+        function = component.function
+        if isinstance(function, nn.Module):
+            component = replace(component, function=frozen_copy(function))
+        if isinstance(function, type) and component.kind not in ("victim", "dataset"):
+            raise RobenchError(
+                f"{component.name} is a class; give an instance, {function.__name__}()"
+            )
         given = dict(given)
         for name, option in component.options.items():
             if option.annotation is Ranking and isinstance(given.get(name), str):
@@ -96,8 +106,8 @@ class Catalog:
 
     def _reader_of(self, name: str) -> Component:
         path = Path(name).expanduser()
-        if not path.exists():
-            if len(path.parts) == 1 and not path.suffix:
+        if not name or not path.exists():
+            if len(path.parts) <= 1 and not path.suffix:
                 return self.find("dataset", name)
             close = get_close_matches(path.name, [entry.name for entry in path.parent.glob("*")])
             hint = did_you_mean(path.name, close) if close else ""

@@ -4,16 +4,19 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import docstring_parser
 
 from robench.components.about import About, declared_about
-from robench.components.fingerprint import fingerprint
+from robench.components.fingerprint import contents_of, fingerprint
 from robench.components.options import Option, convert_all, options_of, show_value
 from robench.errors import RobenchError
 
 Kind = Literal["victim", "attack", "defense", "metric", "dataset", "ranking"]
+
+FROM_PYTHON = "python"
 
 # The referee does the shuffling, so every victim has this option without naming it.
 SHUFFLE = Option(
@@ -37,10 +40,15 @@ class Component:
     def about(self) -> About:
         return declared_about(getattr(self.function, "func", self.function))
 
+    @property
+    def signed(self) -> Callable[..., Any]:
+        """What has its signature: a torch module's is that of `forward`."""
+        return getattr(self.function, "forward", self.function)
+
     @cached_property
     def options(self) -> dict[str, Option]:
         try:
-            own = options_of(self.function)
+            own = options_of(self.signed)
         except RobenchError as error:
             raise RobenchError(f"{self.name}: {error}") from None
         return own | {SHUFFLE.name: SHUFFLE} if self.kind == "victim" else own
@@ -107,15 +115,20 @@ class Configured:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of its code, declarations and options."""
-        options = {
-            name: value.fingerprint if isinstance(value, Configured) else value
-            for name, value in self.options.items()
-        }
+        options = {name: _content(value) for name, value in self.options.items()}
         return fingerprint(self.component.function, options, self.about.access)
+
+    @cached_property
+    def source(self) -> str:
+        """A hash of how it was asked for, which editing a plugin's code or files leaves alone."""
+        if self.component.origin == FROM_PYTHON:
+            return self.fingerprint
+        paths = [value.resolve() for value in self.options.values() if isinstance(value, Path)]
+        return fingerprint(self.label, paths)
 
     def takes(self, parameter: str) -> bool:
         """Whether it has a parameter of this name, other than an option."""
-        named = inspect.signature(self.component.function).parameters
+        named = inspect.signature(self.component.signed).parameters
         return parameter in named and parameter not in self.options
 
     def __call__(self, *arguments: Any, **injected: Any) -> Any:
@@ -123,3 +136,9 @@ class Configured:
         if self.component.kind == "victim":
             del options[SHUFFLE.name]
         return self.component.function(*arguments, **injected, **options)
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, Configured):
+        return value.fingerprint
+    return contents_of(value) if isinstance(value, Path) else value

@@ -5,9 +5,7 @@ weights. So an edit to one function of a plugin changes only the components that
 comment changes nothing. Installed libraries count by name and version.
 """
 
-import dis
 import hashlib
-import importlib
 import importlib.util
 import inspect
 import pickle
@@ -24,22 +22,37 @@ from typing import Any
 
 import numpy as np
 
+from robench.components import bytecode
+
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _LIBRARY_FOLDERS = tuple(
     {sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()}
 )
 # Machines that share a run differ in these, and the manifest records them.
 _UNVERSIONED = {"torch", "numpy", "numba", "scipy", "pydantic", "robench"}
-_CORE_WITHOUT_EFFECT = {"cli", "reports"}
+_CORE_WITHOUT_EFFECT = {"cli", "reports", "training"}
+_OWN_CACHES = "_robench_"
 _BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl"}
 
 
-def fingerprint(*values: Any) -> str:
-    """SHA-256 of the values. The first one's package is read even if it is installed."""
-    first = getattr(values[0], "func", values[0])
-    walk = _Walk(own_package=_package(getattr(first, "__module__", None) or ""))
+def fingerprint(*values: Any, maker: Any = None) -> str:
+    """SHA-256 of the values. The package of `maker` (or of the first) is read even if installed."""
+    maker = values[0] if maker is None else maker
+    module = getattr(getattr(maker, "func", maker), "__module__", None)
+    walk = _Walk(own_package=_package(module or ""))
     walk.add(values)
     return walk.digest.hexdigest()
+
+
+def contents_of(path: Path) -> object:
+    """What stands for a file's content, or for that of a folder's files."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        return [(file.relative_to(path).as_posix(), contents_of(file)) for file in files]
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache
@@ -58,13 +71,6 @@ def _package(module_name: str) -> str:
     return module_name.partition(".")[0]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 class _Walk:
     def __init__(self, own_package: str) -> None:
         self.digest = hashlib.sha256()
@@ -77,7 +83,17 @@ class _Walk:
 
     def add(self, value: Any) -> None:
         torch = sys.modules.get("torch")
-        if isinstance(value, str | bytes | int | float | complex | Enum | None):
+        if isinstance(value, tuple | list | dict | Enum) and self._is_read(type(value).__module__):
+            self.add(type(value))
+            if isinstance(value, list | dict) and id(value) not in self._seen:
+                self.add(
+                    {
+                        name: item
+                        for name, item in getattr(value, "__dict__", {}).items()
+                        if item is not value
+                    }
+                )
+        if isinstance(value, str | bytes | int | float | complex | Enum | Path | None):
             self._write(value)
         elif isinstance(value, tuple):
             self._write("tuple", len(value))
@@ -85,8 +101,6 @@ class _Walk:
                 self.add(item)
         elif isinstance(value, set | frozenset):
             self.add(tuple(sorted(value, key=repr)))
-        elif isinstance(value, Path):
-            self._add_path(value)
         elif id(value) in self._seen:
             self._write("again", self._seen[id(value)][0])
         else:
@@ -99,20 +113,18 @@ class _Walk:
             else:
                 self._add_object(value)
 
-    def _add_path(self, path: Path) -> None:
-        if path.is_file():
-            with path.open("rb") as file:
-                self._write(hashlib.file_digest(file, "sha256").hexdigest())
-        else:
-            self._write(str(path))
-
     def _add_network(self, network: Any) -> None:
+        if isinstance(network, sys.modules["torch"].jit.ScriptModule):
+            codes = [getattr(part, "code", "") for part in network.modules()]
+            self.add((codes, network.state_dict()))
+            return
         # Hooks are keyed by a counter of the process, which says nothing about them.
         state = {
             name: list(value.values()) if "hooks" in name and isinstance(value, dict) else value
             for name, value in vars(network).items()
+            if not name.startswith(_OWN_CACHES)
         }
-        self.add((type(network), state, network.state_dict() if _is_script(network) else None))
+        self.add((type(network), state))
 
     def _add_object(self, value: Any) -> None:
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -131,9 +143,9 @@ class _Walk:
         elif isinstance(value, cached_property):
             self.add(value.func)
         elif isinstance(value, CodeType):
-            self.add((value.co_code, value.co_names, value.co_varnames, value.co_consts))
+            self._add_code(value, None)
         elif isinstance(value, ModuleType):
-            self._add_library(value.__name__, "")
+            self._add_module(value)
         elif isinstance(value, FunctionType):
             self._add_function(value)
         elif isinstance(value, type):
@@ -187,54 +199,52 @@ class _Walk:
         members.pop("__slotnames__", None)  # Copying an instance leaves this behind.
         self.add((cls.__qualname__, cls.__bases__, members))
 
+    def _add_module(self, module: ModuleType) -> None:
+        """Whole, since a module can be handed on, or asked for a name that is only known later."""
+        if self._is_read(module.__name__):
+            self._add_namespace(vars(module))
+        else:
+            self._add_library(module.__name__, "")
+
+    def _add_namespace(self, names: dict[str, Any]) -> None:
+        self.add(tuple(sorted(item for item in names.items() if not item[0].startswith("__"))))
+
+    def _add_code(self, code: CodeType, docstring: str | None) -> None:
+        constants = tuple(
+            None if constant is docstring else constant for constant in code.co_consts
+        )
+        self.add((code.co_code, code.co_names, code.co_varnames, constants))
+
     def _add_function(self, function: FunctionType) -> None:
-        cells = [cell.cell_contents for cell in function.__closure__ or () if _is_bound(cell)]
         home = function.__globals__.get("__name__", "")
         if home in sys.modules and not self._is_read(home):
             self._add_library(home, function.__qualname__)
             # A library's decorator, such as torch.no_grad(), may wrap the user's function.
-            self.add(tuple(cells) if "<locals>" in function.__code__.co_qualname else ())
+            if function.__closure__:
+                enclosed = function.__code__.co_freevars
+                self.add(
+                    [v for name, v in bytecode.outer_values(function).items() if name in enclosed]
+                )
             return
-        codes = list(_nested(function.__code__))
-        names = sorted({name for code in codes for name in code.co_names})
-        reached = [function.__globals__[name] for name in names if name in function.__globals__]
-        reached += [*cells, *self._imported_by(function, codes)]
-        self.add((function.__code__, function.__defaults__, function.__kwdefaults__, *reached))
-        self._add_attributes(reached, names, set())
+        self._add_code(function.__code__, function.__doc__)
+        self._add_namespace(vars(function))
+        self.add((function.__defaults__, function.__kwdefaults__, bytecode.outer_values(function)))
+        self.add(tuple(self._imported_by(function)))
+        names = bytecode.names_used(function)
+        if "globals" in names:
+            self._add_namespace(function.__globals__)
+        if names & {"import_module", "__import__"}:
+            folder = Path(function.__code__.co_filename).parent
+            sources = sorted([*folder.glob("*.py"), *folder.glob("*/*.py")])
+            self.add([contents_of(source) for source in sources])
 
-    def _add_attributes(self, values: list[Any], names: list[str], done: set[str]) -> None:
-        """What `module.name` may reach, for the user's own modules among the values."""
-        for module in values:
-            if isinstance(module, ModuleType) and module.__name__ not in done:
-                done.add(module.__name__)
-                if self._is_read(module.__name__):
-                    found = [vars(module)[name] for name in names if name in vars(module)]
-                    self.add(tuple(found))
-                    self._add_attributes(found, names, done)
-
-    def _imported_by(self, function: FunctionType, codes: list[CodeType]) -> Iterator[ModuleType]:
+    def _imported_by(self, function: FunctionType) -> Iterator[ModuleType | None]:
         """The user's own modules that a function imports in its body."""
-        for code in codes:
-            steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-            for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-                if step.opname != "IMPORT_NAME" or not (level.argval or self._is_read(step.argval)):
-                    continue
+        for each in bytecode.imports(function):
+            if each.level or self._is_read(each.module):
                 try:
                     yield __import__(
-                        step.argval, function.__globals__, None, members.argval, level.argval
+                        each.module, function.__globals__, None, each.members or (), each.level
                     )
                 except ImportError:
-                    self._write("missing", step.argval)
-
-
-def _is_script(network: Any) -> bool:
-    """TorchScript keeps its weights outside the instance's attributes."""
-    return isinstance(network, sys.modules["torch"].jit.ScriptModule)
-
-
-def _is_bound(cell: Any) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:
-        return False
-    return True
+                    yield None

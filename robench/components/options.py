@@ -57,7 +57,9 @@ def options_of(function: Callable[..., Any]) -> dict[str, Option]:
     described = docstring_parser.parse(inspect.getdoc(function) or "").params
     helps = {entry.arg_name: " ".join((entry.description or "").split()) for entry in described}
     return {
-        name: Option(name, _annotation(function, parameter), parameter.default, helps.get(name, ""))
+        name: _option(
+            name, _annotation(function, parameter), parameter.default, helps.get(name, "")
+        )
         for name, parameter in inspect.signature(function).parameters.items()
         if parameter.kind is parameter.KEYWORD_ONLY
     }
@@ -67,7 +69,12 @@ def convert_all(options: Mapping[str, Option], given: Mapping[str, Any], owner: 
     """Every option's value: the given ones converted, the others at their defaults."""
     for name in given:
         if name not in options:
-            raise RobenchError(f"{owner}: unknown option '{name}' {did_you_mean(name, options)}")
+            hint = (
+                did_you_mean(name, options)
+                if options
+                else "(options come after a * in its signature)"
+            )
+            raise RobenchError(f"{owner}: unknown option '{name}' {hint}")
     for name, option in options.items():
         if name not in given and option.default is REQUIRED:
             raise RobenchError(f"{owner}: needs the option '{name}', as in {owner}:{name}=...")
@@ -88,11 +95,23 @@ def show_value(value: Any) -> str:
     return getattr(value, "__name__", type(value).__name__)
 
 
+def _option(name: str, annotation: Any, default: Any, text: str) -> Option:
+    if isinstance(default, str) and Path in (annotation, *get_args(annotation)):
+        default = Path(default)
+    return Option(name, annotation, default, text)
+
+
 def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     annotation = parameter.annotation
     if annotation is parameter.empty:
-        simple = isinstance(parameter.default, bool | int | float | str)
-        return type(parameter.default) if simple else Any
+        if type(parameter.default) is int:
+            return int | float
+        simple = isinstance(parameter.default, bool | float | str | Path)
+        return (
+            (Path if isinstance(parameter.default, Path) else type(parameter.default))
+            if simple
+            else Any
+        )
     if isinstance(annotation, str):
         # One by one, since the positional parameters' types may exist only for type checkers.
         plain = inspect.unwrap(getattr(function, "func", function))

@@ -1,5 +1,6 @@
 """Keeping one call of a plugin from affecting the next."""
 
+import pickle
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,13 @@ def isolated(seed: int, device: torch.device, *, gradients: bool) -> Iterator[No
         torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
         yield
+
+
+def generators_state(device: torch.device) -> bytes:
+    """It changes whenever a global generator is drawn from."""
+    cuda = [torch.cuda.get_rng_state(device)] if device.type == "cuda" else []
+    torchs = [state.numpy().tobytes() for state in (torch.get_rng_state(), *cuda)]
+    return pickle.dumps((random.getstate(), np.random.get_state(), torchs))
 
 
 def _restore_threads(count: int) -> None:

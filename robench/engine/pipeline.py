@@ -1,6 +1,5 @@
 """A victim as the referee calls it, alone or behind a defense."""
 
-import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,8 +10,9 @@ from torch import Tensor, nn
 from robench.clouds import Clouds, NotCloudsError
 from robench.components.component import SHUFFLE, Configured
 from robench.components.fingerprint import fingerprint
+from robench.components.networks import frozen_copy
 from robench.draws import Draws
-from robench.engine.isolation import isolated
+from robench.engine.isolation import generators_state, isolated
 from robench.errors import RobenchError
 
 # Far over float32 rounding, and far under what another order of sampling does.
@@ -36,8 +36,8 @@ class Victim:
             if not isinstance(network, nn.Module):
                 raise TypeError(f"it returned {type(network).__name__}, not a torch.nn.Module")
             # The network may be the caller's own, which must stay as it is.
-            network = copy.deepcopy(network).eval().requires_grad_(False).cpu()
-            identity = fingerprint(victim.component.function, network)
+            network = frozen_copy(network).cpu().float()
+            identity = fingerprint(network, maker=victim.component.function)
             network.to(trial_clouds.device)
             logits = _logits_of(network(trial_clouds.clone()), len(trial_clouds))
             shuffle = victim.options[SHUFFLE.name]
@@ -46,7 +46,8 @@ class Victim:
             if shuffle is None:
                 reordered = trial_clouds[:, torch.randperm(trial_clouds.shape[1])]
                 tolerance = _SAME_LOGITS * float(logits.abs().max())
-                shuffle = not torch.allclose(network(reordered), logits, rtol=0, atol=tolerance)
+                again = _logits_of(network(reordered), len(trial_clouds))
+                shuffle = not torch.allclose(again, logits, rtol=0, atol=tolerance)
         return cls(network, identity, shuffle, logits.shape[1])
 
     @property
@@ -57,7 +58,7 @@ class Victim:
 
     def copy(self) -> "Victim":
         """One that an attack may do with as it likes."""
-        return replace(self, network=copy.deepcopy(self.network))
+        return replace(self, network=frozen_copy(self.network))
 
     def __call__(self, clouds: Clouds, shuffles: Draws) -> Tensor:
         def classify(samples: Tensor, points: Tensor) -> Tensor:
@@ -89,7 +90,7 @@ class Pipeline:
             raise RobenchError(f"the defense returned {error}") from None
         if len(defended) != len(points):
             raise RobenchError(f"the defense returned {len(defended)} clouds for {len(points)}")
-        return self.victim(defended, shuffles)
+        return self.victim(defended if points.requires_grad else defended.clone(), shuffles)
 
     def _for_wrapper(self, shuffles: Draws, points: Any) -> Tensor:
         """A voting defense may ask about any number of clouds at once."""
@@ -97,17 +98,23 @@ class Pipeline:
         return self.victim(clouds, shuffles[torch.arange(len(clouds)) % len(shuffles)])
 
     def is_random(self, trial_clouds: Tensor) -> bool:
-        """Whether it says so, or answers differently when only the seeds differ."""
-        answers = []
-        for seed in range(3):
+        """Whether it says so, draws from a global generator, or answers twice differently."""
+        answers, drew = [], False
+        for seed in range(2):
             draws = Draws.seeded(seed, range(len(trial_clouds)), "trial", trial_clouds.device)
-            with isolated(seed, trial_clouds.device, gradients=False):
+            with isolated(seed, trial_clouds.device, gradients=True):
+                before = generators_state(trial_clouds.device)
                 answers.append(self(trial_clouds.clone(), draws, draws).nan_to_num())
-        differs = any(not torch.equal(answer, answers[0]) for answer in answers)
-        return differs or self.victim.shuffle or self.defense.takes("draws")
+                drew |= generators_state(trial_clouds.device) != before
+        declared = self.victim.shuffle or self.defense.takes("draws")
+        return declared or drew or not torch.equal(*answers)
 
 
 def _logits_of(output: Any, clouds: int) -> Tensor:
+    """Research models return features after their logits, and squeeze a batch of one."""
+    output = output[0] if isinstance(output, tuple) else output
+    if isinstance(output, Tensor) and output.ndim == 1 and clouds == 1:
+        output = output[None]
     if not isinstance(output, Tensor):
         raise TypeError(f"expected logits [B, classes], got {type(output).__name__}")
     if output.ndim != 2 or len(output) != clouds or output.shape[1] < 2:

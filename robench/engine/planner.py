@@ -1,11 +1,11 @@
 """From a matrix to cells, each with the key of all that decides it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from robench.components.component import Configured
 from robench.components.fingerprint import core_fingerprint
@@ -15,7 +15,7 @@ from robench.engine.pipeline import Pipeline, Victim
 from robench.engine.referee import Referee
 from robench.errors import RobenchError
 from robench.store.blocks import key_of
-from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList
+from robench.store.manifest import CellRecord, Manifest, MetricRecord, Part, SampleList
 from robench.threats.threat import Threat
 
 _TRIAL_CLOUDS = 2
@@ -65,17 +65,20 @@ class Job:
 class Plan:
     """The cells to report, and the jobs that fill them."""
 
+    device: torch.device
+    failures: Failures
     manifest: Manifest = field(default_factory=Manifest)
     jobs: list[Job] = field(default_factory=list)
+    identities: set[tuple[object, ...]] = field(default_factory=set)
 
 
 def make_plan(matrices: Sequence[Matrix], device: torch.device, failures: Failures) -> Plan:
     """Load the victims, try each pipeline, and work out the keys."""
-    plan = Plan()
+    plan = Plan(device, failures)
     for matrix in matrices:
-        planner = _MatrixPlanner(plan, matrix, device, failures)
-        for label, victim in _labelled(matrix.victims).items():
-            planner.add_victim(label, victim)
+        planner = _MatrixPlanner(plan, matrix)
+        for victim in matrix.victims:
+            planner.add_victim(victim)
     return plan
 
 
@@ -89,24 +92,13 @@ def why_not_applicable(attack: Configured, threat: Threat) -> str:
     return (facts.refuses and facts.refuses(threat, attack.options)) or ""
 
 
-def _labelled(components: Sequence[Configured]) -> dict[str, Configured]:
-    """Repeats are dropped. Different components with one label are numbered."""
-    distinct = {(each.label, each.fingerprint): each for each in components}
-    sharing = Counter(label for label, _ in distinct)
-    seen: Counter[str] = Counter()
-    labelled = {}
-    for (label, _), component in distinct.items():
-        seen[label] += 1
-        labelled[f"{label}#{seen[label]}" if sharing[label] > 1 else label] = component
-    return labelled
-
-
 class _MatrixPlanner:
-    def __init__(
-        self, plan: Plan, matrix: Matrix, device: torch.device, failures: Failures
-    ) -> None:
-        self._plan, self._matrix, self._failures = plan, matrix, failures
-        self._attacks, self._defenses = _labelled(matrix.attacks), _labelled(matrix.defenses)
+    def __init__(self, plan: Plan, matrix: Matrix) -> None:
+        self._plan, self._matrix, self._failures, device = plan, matrix, plan.failures, plan.device
+        for each in (*matrix.attacks, *matrix.defenses):
+            if isinstance(each.component.function, nn.Module):
+                _ = each.fingerprint  # Before the move, and before any call.
+                each.component.function.to(device)
         self._referee = Referee(matrix.dataset, matrix.seed, device)
         data = matrix.dataset
         self._samples = key_of(data.fingerprint, *matrix.ids)
@@ -121,59 +113,70 @@ class _MatrixPlanner:
         # The same clouds whatever the limit, so that what the trials find is the same too.
         self._trial: Tensor = self._referee.clean([data.ids[r] for r in data.select(_TRIAL_CLOUDS)])
 
-    def add_victim(self, label: str, configured: Configured) -> None:
-        planned = {(cell.samples, cell.identity) for cell in self._plan.manifest.cells}
-        records = [
-            record
-            for threat in dict.fromkeys(self._matrix.threats)
-            for defense in self._defenses
-            for attack in self._attacks
-            if (record := self._record(label, configured, defense, attack, threat))
-            and (record.samples, record.identity) not in planned
-        ]
-        self._plan.manifest.cells += records
+    def add_victim(self, configured: Configured) -> None:
+        matrix = self._matrix
+        grid = {
+            (threat, attack, defense): record
+            for threat in matrix.threats
+            for defense in matrix.defenses
+            for attack in matrix.attacks
+            if self._add_record(record := self._record(configured, defense, attack, threat))
+        }
+        victim = self._build(configured, list(grid.values()))
+        if victim is None:
+            return
+        judgings: dict[tuple[Threat, Configured], list[Judging]] = defaultdict(list)
+        for defense in matrix.defenses:
+            records = {place[:2]: record for place, record in grid.items() if place[2] is defense}
+            tried = self._judgings(Pipeline(defense, victim), list(records.values()))
+            for place, judging in zip(records, tried, strict=False):
+                judgings[place].append(judging)
+        for (threat, attack), cells in judgings.items():
+            self._add_job(f"{attack.label} on {configured.label}", victim, attack, threat, cells)
+
+    def _add_record(self, record: CellRecord) -> bool:
+        """False for a cell that is in the plan already."""
+        if (record.samples, record.identity) in self._plan.identities:
+            return False
+        self._plan.identities.add((record.samples, record.identity))
+        self._plan.manifest.cells.append(record)
+        return True
+
+    def _build(self, configured: Configured, records: list[CellRecord]) -> Victim | None:
+        # Bad input, such as a mistyped weights file, stops the run before it starts.
         try:
             victim = Victim.build(configured, self._trial)
         except RobenchError:
-            raise  # Bad input, such as a mistyped weights file, stops the run before it starts.
+            raise
+        except FileNotFoundError as error:
+            raise RobenchError(f"{configured.label}: {error}") from None
         except (Exception, SystemExit) as error:
-            self._failures.record(error, f"victim {label}", records)
-            return
-        self._check_classes(label, victim)
-        judgings = [
-            judging
-            for name, defense in self._defenses.items()
-            for judging in self._judgings(
-                Pipeline(defense, victim), [each for each in records if each.defense == name]
-            )
-        ]
-        for threat in dict.fromkeys(self._matrix.threats):
-            for name, attack in self._attacks.items():
-                cells = [
-                    judging
-                    for judging in judgings
-                    if (judging.record.attack, judging.record.threat) == (name, str(threat))
-                ]
-                self._add_job(f"{name} on {label}", victim, attack, threat, cells)
+            self._failures.record(error, f"victim {configured.label}", records)
+            return None
+        self._check_classes(configured.label, victim)
+        return victim
 
     def _record(
-        self, victim: str, configured: Configured, defense: str, attack: str, threat: Threat
+        self, victim: Configured, defense: Configured, attack: Configured, threat: Threat
     ) -> CellRecord:
+        parts: dict[Part, Configured] = {"victim": victim, "defense": defense, "attack": attack}
+        limits = {name: str(limit) for name, limit in threat.limits.items()}
         return CellRecord(
             samples=self._samples,
-            victim=victim,
-            defense=defense,
-            attack=attack,
+            victim=victim.label,
+            defense=defense.label,
+            attack=attack.label,
             threat=str(threat),
             mode="unaware",
             seed=self._matrix.seed,
+            draws_if_random=self._matrix.draws,
             ranked=threat.ranked,
             options={
-                "victim": configured.shown_options,
-                "defense": self._defenses[defense].shown_options,
-                "attack": self._attacks[attack].shown_options,
-                "threat": {name: f"{limit:g}" for name, limit in threat.limits.items()},
+                **{str(kind): part.shown_options for kind, part in parts.items()},
+                "threat": limits,
             },
+            sources={kind: part.source for kind, part in parts.items()},
+            versions={kind: part.fingerprint for kind, part in parts.items()},
             metrics=[
                 MetricRecord(name=each.label, summary=each.about.summary, shown=each.about.shown)
                 for each in self._matrix.metrics
@@ -211,7 +214,7 @@ class _MatrixPlanner:
             reason = why_not_applicable(attack, threat)
             for record in records:
                 record.not_applicable = reason
-            if reason or not cells:
+            if reason:
                 return
             matrix = self._matrix
             key = self._key(victim, "attack", attack.fingerprint, str(threat), records[0].mode)

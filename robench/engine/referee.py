@@ -80,7 +80,8 @@ class Referee:
         for row, (name, cloud) in enumerate(zip(ids, clouds.unbind(), strict=True)):
             for draw in range(draws):
                 seed = derive_seed(self.seed, name, f"judge {draw}")
-                with isolated(seed, self.device, gradients=False):
+                # A defense may optimise. Nothing else asks for a gradient, so this is free.
+                with isolated(seed, self.device, gradients=True):
                     logits = pipeline(
                         cloud[None].clone(),
                         self._draws([name], f"defense {draw}"),

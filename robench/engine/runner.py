@@ -1,6 +1,7 @@
 """Working through a plan, one block of samples at a time."""
 
 import copy
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from robench.errors import RobenchError
 from robench.store.blocks import Blocks, Columns
 from robench.verdicts import Verdicts
 
+logger = logging.getLogger("robench")
+
 _CLOUD_COLUMNS = ("id", "points", "mask")
 
 
@@ -37,6 +40,7 @@ class Runner:
     def __init__(self, blocks: Blocks, failures: Failures) -> None:
         self._blocks, self._failures = blocks, failures
         self._stopped: set[int] = set()
+        self._warned: set[str] = set()
 
     def tasks(self, jobs: Sequence[Job], block_size: int) -> list[Task]:
         """The unfinished blocks, cut by position so that a resumed run cuts them alike.
@@ -70,6 +74,10 @@ class Runner:
                 self._stop(error, f"attack {cells[0].record.attack}", cells)
                 return
             self._blocks.write(job.key, fresh, attacked)
+            broken = [text for text in attacked["violation"] if text]
+            if broken and job.key not in self._warned:
+                self._warned.add(job.key)
+                logger.warning("%s breaks the threat %s (%s)", job.name, job.threat, broken[0])
         for cell in cells:
             unjudged = {*fresh, *self._blocks.missing(cell.record.key, task.ids)}
             if ids := [name for name in task.ids if name in unjudged]:

@@ -3,7 +3,6 @@
 import logging
 import platform
 import sys
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +10,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from robench.engine.failures import Failures
-from robench.engine.planner import Matrix, Plan, make_plan
+from robench.engine.planner import Plan
 from robench.engine.runner import Runner
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
@@ -34,20 +32,9 @@ def find_device(name: str) -> torch.device:
         raise RobenchError(f"no device '{name}' here; try cpu, cuda, cuda:1 or auto") from None
 
 
-def execute(
-    matrices: Sequence[Matrix],
-    folder: Path,
-    *,
-    device: torch.device,
-    batch_size: int,
-    progress: Progress,
-    debug: bool,
-) -> Manifest:
-    """Fill the matrices' cells, and return the manifest of these cells alone."""
-    failures = Failures(debug)
-    progress.say("Loading victims (a first run also compiles kernels)")
-    plan = make_plan(matrices, device, failures)
-    plan.manifest.invocations.append(_invocation(device))
+def execute(plan: Plan, folder: Path, batch_size: int, progress: Progress) -> None:
+    """Fill the plan's cells, and add them to the folder's manifest."""
+    plan.manifest.invocations.append(_invocation(plan.device))
     _announce_inapplicable(plan)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -59,7 +46,7 @@ def execute(
     with lock:
         earlier = Manifest.read(folder) if (folder / FILE_NAME).exists() else Manifest()
         earlier.updated(plan.manifest, finished=False).write(folder)
-        runner = Runner(Blocks(folder), failures)
+        runner = Runner(Blocks(folder), plan.failures)
         tasks = runner.tasks(plan.jobs, batch_size)
         blocks = sum(-(-len(job.ids) // batch_size) for job in plan.jobs)
         progress.say(f"{len(plan.manifest.cells)} cells: {len(tasks)} of {blocks} blocks to do")
@@ -68,7 +55,6 @@ def execute(
         ):
             runner.do(tasks[position])
         earlier.updated(plan.manifest, finished=True).write(folder)
-    return plan.manifest
 
 
 def _announce_inapplicable(plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """What a printed table says, apart from how each format draws it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -148,6 +149,8 @@ def _notes(cells: Sequence[Cell], columns: Sequence[str]) -> list[str]:
         notes.append(f"Random pipelines are judged by the majority of {counts} draws.")
     if shuffled := dict.fromkeys(cell.record.victim for cell in cells if cell.record.shuffle):
         notes.append(f"Points are shuffled before each call of {', '.join(shuffled)}.")
+    if any(re.search(r"#\d+$", name) for cell in cells for name in cell.names.values()):
+        notes.append("A number after # tells apart different code or weights of one name.")
     for cell in cells:
         status, reason = cell.status
         names = cell.record

@@ -26,8 +26,6 @@ def export(cells: Sequence[Cell], path: Path, *, overwrite: bool) -> int:
     suffix = path.suffix.lower() or ".ply"
     if suffix not in writers:
         raise RobenchError(f"cannot export to {path}: name a .h5 or .npz file, or a folder for PLY")
-    if suffix == ".ply":
-        path = path.with_suffix("")
     if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
         raise RobenchError(f"{path} exists; choose another name, or overwrite it with --force")
     if len(datasets := {cell.samples.fingerprint: cell.samples.dataset for cell in cells}) > 1:
@@ -101,6 +99,8 @@ def _write_npz(chunks: Iterator[Columns], classes: Sequence[str], path: Path) ->
 def _write_ply(chunks: Iterator[Columns], _classes: Sequence[str], folder: Path) -> None:
     """One file for each cloud, and `index.csv`, which says what each is."""
     folder.mkdir(parents=True, exist_ok=True)
+    for earlier in folder.glob("[0-9]" * 5 + "*-*.ply"):
+        earlier.unlink()
     index: list[dict[str, object]] = []
     for chunk in chunks:
         for row, count in enumerate(chunk["count"]):

@@ -11,9 +11,10 @@ from rich.console import Console
 
 from robench.errors import RobenchError, did_you_mean
 from robench.reports import documents
-from robench.reports.boards import boards_of
+from robench.reports.boards import boards_of, check_columns
 from robench.reports.export import export
-from robench.reports.rows import NAMES, Cell, Row, cells_of, ranks_of
+from robench.reports.picking import pick
+from robench.reports.rows import Cell, Row, cells_of, ranks_of
 from robench.reports.terminal import as_terminal
 from robench.store.files import atomically
 from robench.store.manifest import FILE_NAME, Manifest
@@ -69,13 +70,7 @@ class Results:
         """The cells with one of the given names for `dataset`, `victim`, `attack` and so on."""
         cells = self._cells
         for kind, wanted in names.items():
-            if kind not in (kinds := [*NAMES, "mode"]):
-                raise RobenchError(f"cannot pick cells by '{kind}' {did_you_mean(kind, kinds)}")
-            wanted = [wanted] if isinstance(wanted, str) else wanted
-            known = {cell.names[kind] for cell in cells}
-            for name in set(wanted) - known:
-                raise RobenchError(f"the run has no {kind} '{name}' {did_you_mean(name, known)}")
-            cells = [cell for cell in cells if not wanted or cell.names[kind] in wanted]
+            cells = pick(cells, kind, [wanted] if isinstance(wanted, str) else wanted)
         return Results(self.folder, cells, self._keep_alive)
 
     def by_class(self) -> "Results":
@@ -102,6 +97,8 @@ class Results:
         if format not in (formats := ["table", *_ROW_FORMATS, *_BOARD_FORMATS]):
             raise RobenchError(f"unknown format '{format}' {did_you_mean(format, formats)}")
         if format in _ROW_FORMATS:
+            if columns:
+                raise RobenchError(f"{format} holds every column; --column is for the tables")
             return _ROW_FORMATS[format](self._sample_rows() if samples else [*self._rows.values()])
         if samples:
             raise RobenchError("a row for each sample needs the format json or csv")
@@ -111,6 +108,15 @@ class Results:
         console = Console(file=text, width=80, color_system=None, force_jupyter=False)
         self.show(columns, time=time, console=console)
         return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
+
+    def check(self, columns: Sequence[str], against: str | None = None) -> None:
+        """Raise if a report would not know these names."""
+        check_columns(self._rows, columns)
+        known = {
+            name for cell in self._cells for part in cell.record.options.values() for name in part
+        }
+        if against and against not in known:
+            raise RobenchError(f"unknown option '{against}' {did_you_mean(against, known)}")
 
     def _sample_rows(self) -> list[Row]:
         frame = self.samples().replace([inf, -inf], nan)

@@ -74,7 +74,8 @@ class Cell:
     @property
     def setting(self) -> tuple[object, ...]:
         """Cells stand in one table only if this is the same."""
-        return self.record.samples, self.record.threat, self.record.mode, self.record.seed
+        record = self.record
+        return record.samples, record.threat, record.mode, record.seed, record.draws_if_random
 
     @property
     def names(self) -> Row:
@@ -173,8 +174,24 @@ class ClassCell(Cell):
 
 
 def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
+    """The manifest's cells. Different components with one label are numbered."""
+    versions: dict[tuple[str, str], dict[object, None]] = defaultdict(dict)
+    for record in manifest.cells:
+        for kind in record.versions:
+            versions[kind, getattr(record, kind)][record.versions[kind], record.sources[kind]] = (
+                None
+            )
+
+    def numbered(record: CellRecord) -> CellRecord:
+        labels: dict[str, str] = {}
+        for kind, version in record.versions.items():
+            if len(known := list(versions[kind, label := getattr(record, kind)])) > 1:
+                labels[kind] = f"{label}#{known.index((version, record.sources[kind])) + 1}"
+        return record.model_copy(update=labels) if labels else record
+
     blocks = Blocks(folder)
-    return [Cell(each, manifest.sample_lists[each.samples], blocks) for each in manifest.cells]
+    lists = manifest.sample_lists
+    return [Cell(numbered(record), lists[record.samples], blocks) for record in manifest.cells]
 
 
 def _summary(metric: MetricRecord, values: NDArray[np.float64]) -> Row:

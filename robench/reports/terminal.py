@@ -1,7 +1,6 @@
 """Boards on a terminal."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from rich import box
@@ -39,8 +38,7 @@ def _tables(board: Board, width: int) -> Iterator[RenderableType]:
         _GAP + max(*map(len, heading), *(len(_figure(figure, interval)) for figure in column))
         for heading, column, interval in zip(headings, columns, intervals, strict=True)
     )
-    first = max(len("defense"), *(len(_first_entry(board, line)) for line in board.lines))
-    attack_room = width - needed - first - _GAP - (2 + _GAP) * board.ranked
+    short = _abbreviations(board, width - needed - _GAP - (1 + _GAP) * board.ranked)
     for title, groups in groupby(board.groups(), lambda group: _title(board, group[0])):
         table = Table(box=box.HORIZONTALS, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
         table.add_column("class" if board.by_class else "defense", overflow="fold")
@@ -56,11 +54,15 @@ def _tables(board: Board, width: int) -> Iterator[RenderableType]:
         for group in groups:
             for line in group:
                 lead = _first_entry(board, line) if line is group[0] else ""
-                names = [lead, *[line.rank] * board.ranked, _breakable(line.attack, attack_room)]
+                names = [lead, *[line.rank] * board.ranked, line.attack]
+                names = [short.get(name, name) for name in names]
                 table.add_row(*map(plain, names), *map(_figure, line.figures, intervals))
             if len(group) > 1:
                 table.add_section()
         yield from ("", plain(title, "bold cyan"), table)
+    if short:
+        yield ""
+        yield from (plain(f"{name} is {label}") for label, name in short.items())
 
 
 def _title(board: Board, line: Line) -> str:
@@ -75,9 +77,23 @@ def _two_lines(heading: str) -> list[str]:
     return heading.rsplit(" ", 1)
 
 
-def _breakable(label: str, room: int) -> str:
-    """A label that must wrap does so between its options."""
-    return label if len(label) <= room else re.sub(r"[:,]", r"\g<0> ", label)
+def _abbreviations(board: Board, room: int) -> dict[str, str]:
+    """Where the two columns of names do not fit, the longest options give way to a footnote."""
+    firsts = dict.fromkeys(["defense", *(_first_entry(board, line) for line in board.lines)])
+    attacks = dict.fromkeys(["attack", *(line.attack for line in board.lines)])
+    cut: dict[str, str] = {}
+
+    def width(labels: Iterable[str]) -> int:
+        return max(len(cut.get(label, label)) for label in labels)
+
+    for label in sorted(
+        (each for each in (*firsts, *attacks) if ":" in each), key=len, reverse=True
+    ):
+        column = firsts if label in firsts else attacks
+        if width(firsts) + width(attacks) > room and len(label) == width(column):
+            cut[label] = f"{label.partition(':')[0]}[0]"
+    in_order = [label for label in (*firsts, *attacks) if label in cut]
+    return {label: f"{cut[label][:-3]}[{number}]" for number, label in enumerate(in_order, 1)}
 
 
 def _figure(figure: Figure, interval_width: int) -> Text:

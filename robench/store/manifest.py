@@ -1,8 +1,9 @@
 """What a run folder holds: its cells, their samples, and the commands that made them."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, StringConstraints, ValidationError
 
@@ -13,6 +14,7 @@ from robench.store.files import atomically
 FORMAT = 1
 FILE_NAME = "manifest.json"
 
+Part = Literal["victim", "defense", "attack"]
 Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]*$")]
 
 
@@ -40,7 +42,11 @@ class MetricRecord(BaseModel):
 
 
 class CellRecord(BaseModel):
-    """One victim, defense, attack and threat, and where its results are."""
+    """One victim, defense, attack and threat, and where its results are.
+
+    For each of the three components, `sources` has a hash of how it was asked for, and `versions`
+    one of its code, files and options. Labels alone can be the same for different things.
+    """
 
     samples: Key
     victim: str
@@ -49,9 +55,12 @@ class CellRecord(BaseModel):
     threat: str
     mode: str
     seed: int
+    draws_if_random: int
     ranked: bool
     metrics: list[MetricRecord]
     options: dict[str, dict[str, str]]
+    sources: dict[Part, Key]
+    versions: dict[Part, Key]
     shuffle: bool = False
     draws: int = 1
     weights: Key = ""
@@ -62,7 +71,9 @@ class CellRecord(BaseModel):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.victim, self.defense, self.attack, self.threat, self.mode, self.seed
+        """A later cell with the same identity is this one, made again."""
+        parts = self.victim, self.defense, self.attack, *sorted(self.sources.items())
+        return *parts, self.threat, self.mode, self.seed, self.draws_if_random
 
 
 class Invocation(BaseModel):
@@ -111,8 +122,8 @@ class Manifest(BaseModel):
     def updated(self, newer: "Manifest", *, finished: bool) -> "Manifest":
         """This manifest with a newer command's cells.
 
-        An older cell stays unless a newer one of the same names covers its samples. Until the
-        newer command has `finished`, it stays all the same, as the newer one may never be whole.
+        An older cell stays unless a newer one of the same identity covers its samples. Even then
+        its results stay until the newer command has `finished` that cell without a failure.
         """
         lists = self.sample_lists | newer.sample_lists
         covers = {
@@ -123,11 +134,18 @@ class Manifest(BaseModel):
         }
 
         def replaces(new: CellRecord, old: CellRecord) -> bool:
-            if new.identity != old.identity or not covers[old.samples, new.samples]:
-                return False
-            return finished or (new.key, new.samples) == (old.key, old.samples)
+            same = (new.key, new.samples) == (old.key, old.samples)
+            done = finished and not new.error
+            return covers[old.samples, new.samples] and (same or done or bool(old.error))
 
-        kept = [old for old in self.cells if not any(replaces(new, old) for new in newer.cells)]
+        successors = defaultdict(list)
+        for cell in newer.cells:
+            successors[cell.identity].append(cell)
+        kept = [
+            old
+            for old in self.cells
+            if not any(replaces(new, old) for new in successors[old.identity])
+        ]
         cells = kept + newer.cells
         return Manifest(
             invocations=self.invocations + newer.invocations,

@@ -39,9 +39,13 @@ def admit(threat: Threat, clean: Tensor, result: Any) -> tuple[Clouds, list[str]
     for original, cloud in zip(clean.split(1), returned, strict=True):
         cloud = Clouds(cloud.points.detach().to(clean), cloud.mask.to(clean.device))
         only_drops = "moves" not in threat.allows and not isinstance(result, Clouds)
-        if cloud.points.shape[1] < clean.shape[1] or (only_drops and threat.dropped):
+        shorter = cloud.points.shape[1] < clean.shape[1]
+        if shorter or (only_drops and threat.dropped):
             cloud = _match_rows(original[0], cloud.unbind()[0])
-        violations.append(violation(threat, original, cloud))
+        broken = violation(threat, original, cloud)
+        if shorter and broken.startswith("added"):
+            broken += "; to move and drop points at once, return Clouds with a mask"
+        violations.append(broken)
         admitted.append(Clouds.of(original) if violations[-1] else cloud)
     points = Clouds.of([cloud.points[0] for cloud in admitted]).points
     mask = torch.nn.utils.rnn.pad_sequence([cloud.mask[0] for cloud in admitted], batch_first=True)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, ValidationError
 from torch import Tensor
 
@@ -91,6 +92,7 @@ class Threat(BaseModel):
         mixes, and for `moved` with them (short of `linf` with a sum). Chamfer and Hausdorff sets
         are not convex: there it is a near cloud at the edge. Rows past `N` are added points.
         """
+        points = torch.as_tensor(points).to(clean)
         if self.unbounded:
             return points.detach()
         limits = self.limits if "moves" in self.allows else self.limits | {"moved": 0}

@@ -48,6 +48,7 @@ def test_a_failure_leaves_a_hole_and_a_bad_exit_status(robench_cli):
         (f"{TOY_RUN} -v sign -a noisy -v pointnet:weights=no.safetensors", "no.safetensors"),
         (f"{TOY_RUN} -v sign -a noisy --out toy.py/run", "cannot keep a run in"),
         (f"{TOY_RUN} --limt 3", "--limit"),
+        ("run --plugin toy.py", "comes before the command"),
         ("run quik", "did you mean 'quick'"),
         ("rnu", "did you mean 'run'"),
         ("report nowhere", "does not exist"),
@@ -148,6 +149,10 @@ def test_a_suite_sweeps_options_and_writes_its_reports(robench_cli):
     written = Path("runs/default/reports/classes.csv").read_text()
     assert written == robench_cli("report runs/default -a push --by-class --format csv").stdout
     assert "<svg" in Path("runs/default/reports/curve.svg").read_text()
+    assert "classes.csv will not" in robench_cli("--plugin toy.py run suite.toml -a random").stderr
+    Path("suite.toml").write_text(Path("suite.toml").read_text().replace('"by"', '"bye"'))
+    mistyped = robench_cli("--plugin toy.py run suite.toml --out other")
+    assert "did you mean 'by'" in mistyped.stderr and not Path("other").exists()
 
 
 def test_a_plugin_adds_a_command_that_knows_the_other_plugin_files(robench_cli):

@@ -5,12 +5,13 @@ import sys
 import pytest
 import torch
 
+import robench
 from robench.components.fingerprint import fingerprint
 
 
-def defined(source):
+def defined(source, file="nowhere/main.py"):
     namespace = {"__name__": "__main__"}
-    exec(source, namespace)
+    exec(compile(source, file, "exec"), namespace)
     return fingerprint(namespace["f"])
 
 
@@ -38,6 +39,14 @@ def defined(source):
         "import enum\nclass A(enum.Enum):\n x = {}\ndef f(): return A.x",
         "import scipy.spatial as s\nX = s.cKDTree([[{}]])\ndef f(): return X",
         "import logging\nX = logging.getLogger('{}')\ndef f(): return X",
+        "def g(): return {}\ndef f(name): return globals()[name]()",
+        "def f(): return f.x\nf.x = {}",
+        "import typing\nclass A(typing.NamedTuple):\n def g(s): return {}\nX = A()\ndef f(): X.g()",
+        "import enum\nclass A(enum.Enum):\n x = 0\n def g(s): return {}\nX = A.x\ndef f(): X.g()",
+        "class A(dict): pass\nX = A()\nX.a = {}\ndef f(): return X.a",
+        "class A(dict): pass\nX = A(a={})\nX.__dict__ = X\ndef f(): return X.a",
+        "X = [{}]\ndef f():\n X.append(0)\n return X[0]",
+        "class A:\n def g(s): return {}\nclass B(A):\n def g(s): return super().g()\nf = B()",
         "import robench\nX = robench.Threat(l2={})\ndef f(): return X",
         "import torch\nf = torch.nn.LeakyReLU({})",
         "import torch\nf = torch.nn.Identity()\nf.register_forward_hook(lambda *a: {})",
@@ -52,6 +61,18 @@ def test_comments_and_unrelated_code_change_nothing():
     assert defined("def f(): return 1") == defined("X = 2\n# Why.\ndef f():\n    return 1")
 
 
+def test_a_docstring_and_a_log_change_nothing():
+    template = "LOG = [{0}]\ndef f():\n 'Version {0}.'\n LOG.append(0)"
+    assert defined(template.format(1)) == defined(template.format(2))
+
+
+def test_using_a_built_in_victim_does_not_change_its_hash():
+    network = robench.victim("pointnet")
+    before = fingerprint(network)
+    network(torch.ones(1, 9, 3))
+    assert fingerprint(network) == before
+
+
 def test_a_network_is_its_weights():
     network = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4))
     twin = copy.deepcopy(network)
@@ -64,6 +85,9 @@ def test_a_network_is_its_weights():
     "source",
     [
         "import helper\ndef f(): return helper.g()",
+        "import helper\ndef h(m): return m.g()\ndef f(): return h(helper)",
+        "import helper\ndef f(name): return getattr(helper, name)()",
+        "import importlib\ndef f(name): return importlib.import_module(name).g()",
         "from helper import g\ndef f(): return g()",
         "def f():\n from helper import g\n return g()",
     ],
@@ -73,8 +97,8 @@ def test_the_users_other_files_count(tmp_path, monkeypatch, source):
     hashes = set()
     for value in ("1", "22"):
         (tmp_path / "helper.py").write_text(f"def g(): return {value}")
-        hashes.add(defined(source))
-        del sys.modules["helper"]
+        hashes.add(defined(source, tmp_path / "main.py"))
+        sys.modules.pop("helper", None)
     assert len(hashes) == 2
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -159,3 +160,57 @@ def test_a_folder_that_is_in_use_foreign_or_newer_is_left_alone(tmp_path):
         with pytest.raises(robench.RobenchError, match=message):
             run(out=tmp_path)
         assert json.loads(manifest.read_text()) == content
+
+
+WEIGHTED = """
+from pathlib import Path
+import robench
+
+def stored(model, batch, threat, *, step: Path = "step"):
+    return batch.points + float((step / "size" if step.is_dir() else step).read_text())
+
+@robench.hookimpl
+def robench_attacks():
+    return {"stored": stored}
+"""
+
+
+@pytest.fixture
+def sizes(tmp_path, monkeypatch):
+    """Writes step sizes to files, runs, and returns the folder's attacks with their sizes."""
+    monkeypatch.chdir(tmp_path)
+    Path("weighted.py").write_text(WEIGHTED)
+
+    def go(files, **choices):
+        for name, size in files.items():
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_text(str(size))
+        run(plugins=["weighted.py"], out="run", **choices)
+        return robench.load("run").samples().groupby("attack").linf.max().round(4).to_dict()
+
+    return go
+
+
+@pytest.mark.parametrize("file", ["step", "step/size"])
+def test_a_file_or_folder_behind_an_option_counts_by_its_content(sizes, file):
+    assert sizes({file: 0.01}, attacks=["stored"]) == {"stored": 0.01}
+    assert sizes({file: 0.02}, attacks=["stored"]) == {"stored": 0.02}
+
+
+def test_files_of_one_name_in_two_folders_are_both_kept(sizes):
+    sizes({"a/best": 0.01}, attacks=["stored:step=a/best"])
+    both = {"stored:step=best#1": 0.01, "stored:step=best#2": 0.02}
+    assert sizes({"b/best": 0.02}, attacks=["stored:step=b/best"]) == both
+    shutil.rmtree("run")
+    matrices = [f'[[matrix]]\nattacks = "stored:step={folder}/best"\n' for folder in "ab"]
+    assert sizes({"suite.toml": "".join(matrices)}, suite="suite.toml", attacks=[]) == both
+
+
+def test_a_failed_or_smaller_rerun_loses_no_result_and_mixes_no_versions(sizes):
+    sizes({"step": 0.01}, attacks=["stored"])
+    assert sizes({"step": "broken"}, attacks=["stored"]) == {"stored#1": 0.01}
+    assert sizes({"step": 0.02}, attacks=["stored"], limit=3) == {
+        "stored#1": 0.01,
+        "stored#3": 0.02,
+    }
+    assert sizes({}, attacks=["stored"]) == {"stored": 0.02}

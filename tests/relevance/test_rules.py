@@ -235,6 +235,7 @@ def overwrite(x):
         (lambda x: 1 / x, "no rule for 'r.*div'"),
         (lambda x: x / x.sum(2, keepdim=True), "'div' by an activation"),
         (lambda x: nn.BatchNorm1d(4)(x.mT).mT, "call eval"),
+        (nn.Dropout(), "call eval"),
         (Reversed.apply, "no rule for 'Reversed'"),
         (overwrite, "no rule for 'setitem'"),
         (torch.Tensor.detach, "cannot follow the points"),
@@ -249,3 +250,15 @@ def test_an_operation_with_no_rule_is_named(operation, message, clouds):
 def test_an_unknown_layer_gets_a_suggestion(clouds):
     with pytest.raises(robench.RobenchError, match=r"did you mean 'feat\.conv2'"):
         relevance(robench.victim("pointnet"), clouds, ["feat.conv_2"])
+
+
+def test_attention_pooling_shares_relevance_as_its_weights_do(clouds):
+    score = nn.Linear(3, 1)
+
+    def network(points):
+        attention = score(points)[..., 0].softmax(1)
+        return (points * attention[..., None]).sum(axis=1)
+
+    found = relevance(network, clouds.numpy(), "input", classes=[2, 2])
+    shares = clouds[..., 2] * score(clouds)[..., 0].softmax(1).detach()
+    torch.testing.assert_close(found.saliency["input"], shares / shares.sum(1, keepdim=True))

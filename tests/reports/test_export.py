@@ -37,7 +37,9 @@ def test_hdf5_and_npz_hold_every_cloud_once(results, tmp_path):
 
 
 def test_ply_files_hold_each_cloud(results, tmp_path):
-    results.only(attack="ragged").export(tmp_path / "clouds")
+    results.export(tmp_path / "clouds")
+    results.only(attack="ragged").export(tmp_path / "clouds", overwrite=True)
+    assert len(list((tmp_path / "clouds").glob("*.ply"))) == 10
     index = list(csv.DictReader((tmp_path / "clouds/index.csv").read_text().splitlines()))
     assert len(index) == 10
     for row in index:

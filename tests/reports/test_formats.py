@@ -113,3 +113,19 @@ def test_the_time_for_a_sample_is_the_attacks_share():
 
     row = run(attacks=[slow], batch_size=5).table().iloc[0]
     assert 20 <= row.ms_per_sample <= 1000 * row.seconds / 10
+
+
+def test_long_options_go_to_a_footnote_and_no_name_is_broken():
+    long = "l3a:neighbourhood=ball,distance=chamfer,steps=2"
+    lines = run(attacks=[long, "gp:steps=2"], defenses=["sor:k=10,alpha=1,squared=false"]).render()
+    assert "sor[1] is sor:k=10,alpha=1.0,squared=false\n" in lines
+    assert f"l3a[2] is {long}\n" in lines
+    assert sum("%" in line and "gp:steps=2" in line for line in lines.splitlines()) == 1
+
+
+def test_cells_are_picked_by_the_text_that_made_them():
+    made = run(attacks=["gp:steps=1|2", "random"], threats=["moved=3,l2=0.5", "linf=1"], limit=2)
+    assert len(made.only(attack="gp", threat="moved=3,l2=.5").table()) == 2
+    assert len(made.only(attack="gp:thickness=0.05,steps=2").table()) == 2
+    with pytest.raises(robench.RobenchError, match="no attack 'gp:steps=3'"):
+        made.only(attack="gp:steps=3")

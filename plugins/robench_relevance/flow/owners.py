@@ -54,8 +54,8 @@ class Owners:
         return owner.gather(channels, (owner // self._count).argmin(channels, keepdim=True))
 
     def is_global(self, owner: Tensor) -> bool:
-        """Whether it was pooled from whole clouds."""
-        return not self._is_true(owner) and len(_compact(owner).unique()) <= self.clouds
+        """Whether it stands for whole clouds, not for points."""
+        return len(_compact(owner).unique()) <= self.clouds
 
     def add_up(self, rows: Tensor, values: Tensor) -> Tensor:
         """The sum of the values that each point owns, `[B, N]`."""

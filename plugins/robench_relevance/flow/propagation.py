@@ -45,7 +45,7 @@ class Relevance:
 def relevance(
     model: Callable[[Tensor], Any],
     points: Tensor,
-    layers: Sequence[str | int] | None = None,
+    layers: Sequence[str | int] | int | None = None,
     *,
     classes: Tensor | None = None,
     epsilon: float = 0.0,
@@ -64,6 +64,8 @@ def relevance(
         weights: Whether computed weights (a T-Net's matrix, PointConv's kernels) are `constant`,
             or are `shared`: given half of the relevance, which then flows through their own layers.
     """
+    points = torch.as_tensor(points)
+    layers = [layers] if isinstance(layers, str | int) else layers
     if points.ndim != 3 or not points.numel():
         raise RobenchError(f"relevance takes clouds [B, N, 3], not {list(points.shape)}")
     if weights not in ("constant", "shared") or not epsilon >= 0:
@@ -78,7 +80,9 @@ def relevance(
         with naming_weights(tape), Tracer(tape):
             logits = model(start)
         logits = _checked_logits(tape, logits[0] if isinstance(logits, tuple) else logits)
-        explained = logits.argmax(1) if classes is None else classes
+        explained = (
+            logits.argmax(1) if classes is None else torch.as_tensor(classes).to(logits.device)
+        )
         chosen = logits.gather(1, explained[:, None])
         seed = 1 / (chosen.detach() + torch.where(chosen < 0, -_TINY, _TINY))
         reached = list(_backward(tape.entries, chosen, seed))

@@ -61,7 +61,7 @@ def _movement(tape: Tape, call: Call) -> Any:
 
 
 def _reduction(tape: Tape, call: Call) -> Any:
-    axes = call.argument(1, "dim")
+    axes = call.argument(1, "dim", call.kwargs.get("axis"))
     if isinstance(axes, Tensor):
         return _elementwise(tape, call)
     if axes is None:
@@ -108,6 +108,12 @@ def _batch_norm(tape: Tape, call: Call) -> Any:
     return tape.add_layer(layer.name, call(), layer.rows, layer.channels)
 
 
+def _dropout(tape: Tape, call: Call) -> Any:
+    if call.argument(2, "training", call.kwargs.get("train", True)) and call.argument(1, "p", 0.5):
+        return no_rule(tape, call, " in training mode (call eval() first)")
+    return _elementwise(tape, call)
+
+
 def _activation(tape: Tape, call: Call) -> Tensor:
     """A neuron's relevance passes through its activation unchanged."""
     values = call.tracked[0]
@@ -119,7 +125,8 @@ def _activation(tape: Tape, call: Call) -> Tensor:
 
 def _softmax(tape: Tape, call: Call) -> Tensor:
     """Over classes it is an activation. Attention's weights are constants."""
-    return _activation(tape, call) if call.tracked[0].ndim == 2 else call().detach()
+    over_classes = call.tracked[0].ndim == 2 and tape.owners.is_global(_owner(tape, call))
+    return _activation(tape, call) if over_classes else call().detach()
 
 
 def _log_softmax(tape: Tape, call: Call) -> Any:
@@ -160,7 +167,7 @@ def _quotient(tape: Tape, call: Call) -> Any:
 _MATRIX_PRODUCTS = ("matmul", "bmm", "mm")
 _NAMES: dict[Rule, str] = {
     _elementwise: """relu relu_ leaky_relu leaky_relu_ prelu add add_ sub sub_ rsub neg maximum
-        dropout dropout1d dropout2d clone contiguous to float double type type_as as_subclass""",
+        clone contiguous to float double type type_as as_subclass""",
     _movement: """view view_as reshape reshape_as flatten unflatten permute transpose swapaxes
         movedim t T mT squeeze unsqueeze expand expand_as repeat getitem select narrow gather
         index_select take_along_dim cat concat stack split chunk unbind flip""",
@@ -169,6 +176,7 @@ _NAMES: dict[Rule, str] = {
         adaptive_max_pool2d adaptive_avg_pool1d adaptive_avg_pool2d""",
     _layer: "linear conv1d conv2d",
     _batch_norm: "batch_norm",
+    _dropout: "dropout dropout1d dropout2d",
     _activation: "tanh sigmoid gelu silu elu selu celu softplus mish hardtanh relu6 hardswish",
     _softmax: "softmax",
     _log_softmax: "log_softmax",
