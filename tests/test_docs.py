@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_reference_is_current():
-    maker = runpy.run_path(ROOT / "docs/make_reference.py")
+    maker = runpy.run_path(str(ROOT / "docs/make_reference.py"))
     assert maker["PAGE"].read_text() == maker["reference"](), "run docs/make_reference.py"
 
 

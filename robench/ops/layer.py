@@ -15,14 +15,11 @@ _LINEAR_MAPS = (nn.Linear.forward, nn.Conv1d.forward, nn.Conv2d.forward)
 class Memo:
     """What the tuned forms derived from weights with some fingerprint.
 
-    Copies of a layer share one until their weights differ. It is not pickled.
+    It is neither copied nor pickled, so an attack's victim shares nothing with the referee's.
     """
 
     fingerprint: Hashable = None
     forms: dict[Hashable, Any] = field(default_factory=dict)
-
-    def __deepcopy__(self, seen: dict[int, Any]) -> "Memo":
-        return self
 
     def __reduce__(self) -> tuple[type["Memo"], tuple[()]]:
         return Memo, ()

@@ -199,10 +199,10 @@ def test_folded_weights_never_go_stale(edit):
     assert torch.equal(ops.linear(values, twin), before)
 
 
-def test_copies_share_folded_weights_and_pickles_leave_them_out():
+def test_copies_and_pickles_leave_folded_weights_out():
     (layer,) = make_layers(5, 6)
     ops.linear(torch.randn(9, 5), layer)
-    assert copy.deepcopy(layer).memo.forms
+    assert layer.memo.forms and not copy.deepcopy(layer).memo.forms
     assert not pickle.loads(pickle.dumps(layer)).memo.forms
 
 

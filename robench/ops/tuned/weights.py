@@ -52,9 +52,7 @@ def neighbour_and_self(weight: Tensor, bias: Tensor) -> tuple[Affine, ...]:
 def folded(layer: Layer, form: Form = whole) -> tuple[Affine, ...]:
     """A layer's present weights in some form, remembered for as long as they stay the same."""
     fingerprint, memo = _fingerprint(layer), layer.memo
-    if memo.fingerprint is None:
-        memo.fingerprint = fingerprint
-    elif memo.fingerprint != fingerprint:
+    if memo.fingerprint != fingerprint:
         memo = layer.memo = Memo(fingerprint)
     if form not in memo.forms:
         with torch.no_grad():
