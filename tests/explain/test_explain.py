@@ -203,3 +203,10 @@ def test_the_trivial_baseline_on_real_shapes(shared):
     parts = segments.data.parts[segments.outcomes["psb_table"].scored]
     top = (parts == segments.data.part_names.index("psb_table_support")).mean()
     assert findings["segments"].whole_shape[0] == pytest.approx(top / 2)
+
+
+def test_the_manuals_example_runs(request, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    manual = (request.config.rootpath / "docs/explain.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], {})
+    assert "(8, 4, 1024)" in capsys.readouterr().out

@@ -155,7 +155,7 @@ def rods(parts, labels):
 def test_segments_beside_the_whole_shape():
     segments = analysed(Segments, rods([[3] * 6 + [7] * 4] * 13, [0] * 8 + [1] * 5))
     row = segments.table.set_index("class").loc["rod"]
-    assert (row.fitted, row.scored, row.miou) == (4, 4, 1)
+    assert (row.fitted, row.scored, row.miou, row.nearest) == (4, 4, 1, 1)
     assert row.whole_shape == pytest.approx(0.6 / 2)
     assert row.random < 1
     assert segments.left_out == {"rare": 5}
@@ -169,7 +169,7 @@ def test_scored_shapes_have_no_say_in_the_detectors():
     parts[before.scored] = 1 - parts[before.scored]
     after = analysed(Segments, rods(parts, [0] * 9)).outcomes["rod"]
     assert after.segmenter == before.segmenter
-    assert not after.figures[:, 0].any()
+    assert not after.figures[:, [0, 3]].any()
 
 
 def test_the_bootstrap_agrees_with_the_normal_interval():

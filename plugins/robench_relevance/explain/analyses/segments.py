@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rich.console import RenderableType
+from scipy.spatial import KDTree
 
 from robench_relevance.explain.analyses.common import (
     ALL_SHAPES,
@@ -29,7 +30,7 @@ CLASS_MEAN = "(class mean)"
 FEWEST_SHAPES = 6
 
 _SHAPES_DRAWN = 4
-_FIGURES = ("miou", "whole_shape", "random", "over_whole", "over_random")
+_FIGURES = ("miou", "whole_shape", "random", "nearest", "over_whole", "over_random")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Outcome:
         scored: The other rows.
         truth: Their true parts, `[scored, N]`.
         guess: Their parts by the segmenter.
-        figures: Their mIoU, that of the two baselines, and the gains over those, `[scored, 5]`.
+        figures: Their mIoU, that of the baselines, and the gains, `[scored, figures]`.
     """
 
     part_names: Sequence[str]
@@ -92,9 +93,14 @@ class Segments(Analysis):
             segmenter.label(salient[scored]),
             fit(salient[fitted], truth[fitted], len(parts), most=0).label(salient[scored]),
             fit(random[fitted], truth[fitted], len(parts)).label(random[scored]),
+            _nearest_label(
+                self.data.points[rows[fitted]], truth[fitted], self.data.points[rows[scored]]
+            ),
         )
-        miou, whole, by_chance = (mean_iou(guess, truth[scored], len(parts)) for guess in guesses)
-        figures = np.stack([miou, whole, by_chance, miou - whole, miou - by_chance], 1)
+        miou, whole, by_chance, nearest = (
+            mean_iou(guess, truth[scored], len(parts)) for guess in guesses
+        )
+        figures = np.stack([miou, whole, by_chance, nearest, miou - whole, miou - by_chance], 1)
         names = [part_name(self.data, part) for part in parts]
         return Outcome(
             names, segmenter, rows[fitted], rows[scored], truth[scored], guesses[0], figures
@@ -133,17 +139,22 @@ class Segments(Analysis):
         if self.outcomes:
             yield section(
                 "Part segmentation: mIoU in % [95% interval]",
-                ["class", "n", "salient", "whole", "random", "over whole"],
+                ["class", "n", "salient", "whole", "random", "nearest", "over whole"],
                 (
                     [
                         *(row["class"], row["scored"], percent(row, "miou")),
-                        *(f"{100 * row[name]:.1f}" for name in ("whole_shape", "random")),
+                        *(
+                            f"{100 * row[name]:.1f}"
+                            for name in ("whole_shape", "random", "nearest")
+                        ),
                         percent(row, "over_whole", signed=True),
                     ]
                     for row in self.table[self.table.scored > 0].to_dict("records")
                 ),
                 "n: shapes scored; the other half of each class chose the detectors. whole: the "
-                "whole shape as one part. random: the same method on as many random points.",
+                "whole shape as one part. random: the same method on as many random points. "
+                "nearest: a supervised baseline, the part of the nearest labelled point.",
+                gap=1,
             )
         if self.left_out:
             sizes = ", ".join(f"{name} ({size})" for name, size in self.left_out.items())
@@ -166,3 +177,7 @@ class Segments(Analysis):
                 heading,
                 path.with_suffix("") / f"{stem}{path.suffix}",
             )
+
+
+def _nearest_label(labelled: Floats, labels: Labels, clouds: Floats) -> Labels:
+    return labels.ravel()[KDTree(labelled.reshape(-1, 3)).query(clouds)[1]]
