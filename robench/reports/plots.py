@@ -1,5 +1,6 @@
 """A figure against an option or a limit."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from robench.reports.rows import Cell, Row
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+_OPTIONS = re.compile(r":.*?(?=#\d+$|$)")
 _STROKES = ["o-", "s--", "^:", "v-.", "D-", "x--"]
 
 
@@ -29,6 +31,7 @@ class _Point:
     x: float
     row: Row
     cell: Cell
+    victim: str
     traits: dict[str, str]
 
 
@@ -49,11 +52,11 @@ def curves(rows: dict[Cell, Row], against: str, columns: Sequence[str]) -> Figur
             values[name][value] = None
     varying = [name for name in values if len(values[name]) > 1]
     data = list(dict.fromkeys(point.cell.record.samples for point in points))
-    victims = list(dict.fromkeys(_victim(point, varying) for point in points))
+    victims = list(dict.fromkeys(point.victim for point in points))
 
     series: dict[tuple[int, int, tuple[str, ...]], list[_Point]] = defaultdict(list)
     for point in points:
-        panel = data.index(point.cell.record.samples), victims.index(_victim(point, varying))
+        panel = data.index(point.cell.record.samples), victims.index(point.victim)
         rest = [name for name in varying if not name.startswith("victim")]
         series[*panel, _label(point, rest)].append(point)
     styles = _styles([label for *_, label in series])
@@ -65,8 +68,8 @@ def curves(rows: dict[Cell, Row], against: str, columns: Sequence[str]) -> Figur
         for (down, across, label), members in series.items():
             axes, samples = panels[down, across], members[0].cell.samples
             legend[printable(", ".join(label))] = _draw(axes, members, column, *styles[label])
-            title = f"{victims[across]} on {samples.dataset}, {len(samples.ids)} samples"
-            axes.set_title(printable(title), fontsize=9)
+            title = victims[across], f"{samples.dataset}, {len(samples.ids)} samples"
+            axes.set_title("\n".join(map(printable, title)), fontsize=9)
         for axes in panels[-1]:
             axes.set_xlabel(printable(against))
         for axes in panels[:, 0]:
@@ -96,13 +99,14 @@ def _point(cell: Cell, row: Row, against: str, column: str) -> _Point | None:
     if not isinstance(row.get(column), int | float):
         return None
     owner, x = numeric[against]
-    traits = {kind: row[kind].partition(":")[0] for kind in ("victim", "defense", "attack")}
+    traits = {kind: _OPTIONS.sub("", row[kind]) for kind in ("victim", "defense", "attack")}
     traits |= {name: str(row[name]) for name in ("mode", "class") if name in row}
     traits["run.seed"] = str(row["seed"])
     for kind, options in cell.record.options.items():
         traits |= {f"{kind}.{name}": value for name, value in options.items()}
     del traits[f"{owner}.{against}"]
-    return _Point(x, row, cell, traits)
+    victim = re.sub(f"(?<=[:,]){re.escape(against)}=[^,#]*,?", "", row["victim"]).rstrip(":,")
+    return _Point(x, row, cell, victim if owner == "victim" else row["victim"], traits)
 
 
 def _label(point: _Point, names: Sequence[str]) -> tuple[str, ...]:
@@ -111,10 +115,6 @@ def _label(point: _Point, names: Sequence[str]) -> tuple[str, ...]:
         for name in names
         if name in point.traits
     )
-
-
-def _victim(point: _Point, varying: Sequence[str]) -> str:
-    return " ".join(_label(point, ["victim", *(n for n in varying if n.startswith("victim."))]))
 
 
 def _styles(labels: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, str]]:

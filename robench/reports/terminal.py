@@ -11,7 +11,6 @@ from rich.text import Text
 from robench.reports.boards import Board, Figure, Line
 from robench.reports.escaping import printable
 
-_NARROWEST_NAMES = 22
 _GAP = 2
 _HOLE_STYLES = {"failed": "red", "unfinished": "yellow", "n/a": "dim"}
 
@@ -31,14 +30,18 @@ def as_terminal(board: Board, width: int) -> RenderableType:
 
 def _tables(board: Board, width: int) -> Iterator[RenderableType]:
     """A table for each victim, which leaves the width to the figures."""
-    columns = list(zip(*(line.figures for line in board.lines), strict=True))
-    intervals = [max(len(figure.interval) for figure in column) for column in columns]
     headings = [_two_lines(printable(heading)) for heading in board.headings]
-    needed = sum(
-        _GAP + max(*map(len, heading), *(len(_figure(figure, interval)) for figure in column))
-        for heading, column, interval in zip(headings, columns, intervals, strict=True)
-    )
-    short = _abbreviations(board, width - needed - _GAP - (1 + _GAP) * board.ranked)
+    columns = list(zip(*(line.figures for line in board.lines), strict=True))
+    beside = [max(len(figure.interval) for figure in column) for column in columns]
+    # Intervals stand beside their rates if names leave room for that, and else under them.
+    for intervals in (beside, [0] * len(beside)):
+        needed = _GAP + (1 + _GAP) * board.ranked
+        for heading, column, interval in zip(headings, columns, intervals, strict=True):
+            texts = [part for each in column for part in _figure(each, interval).plain.split("\n")]
+            needed += _GAP + max(map(len, (*heading, *texts)))
+        short, fits = _abbreviations(board, width - needed)
+        if fits:
+            break
     for title, groups in groupby(board.groups(), lambda group: _title(board, group[0])):
         table = Table(box=box.HORIZONTALS, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
         table.add_column("class" if board.by_class else "defense", overflow="fold")
@@ -46,16 +49,11 @@ def _tables(board: Board, width: int) -> Iterator[RenderableType]:
             table.add_column("#", justify="right", no_wrap=True)
         table.add_column("attack", overflow="fold")
         for heading in headings:
-            # Names give way first, while there is room for them at all.
-            whole = width - needed >= _NARROWEST_NAMES
-            table.add_column(
-                Text("\n".join(heading)), justify="right", overflow="fold", no_wrap=whole
-            )
+            table.add_column(Text("\n".join(heading)), justify="right", overflow="fold")
         for group in groups:
             for line in group:
                 lead = _first_entry(board, line) if line is group[0] else ""
-                names = [lead, *[line.rank] * board.ranked, line.attack]
-                names = [short.get(name, name) for name in names]
+                names = [short.get(n, n) for n in (lead, *[line.rank] * board.ranked, line.attack)]
                 table.add_row(*map(plain, names), *map(_figure, line.figures, intervals))
             if len(group) > 1:
                 table.add_section()
@@ -77,8 +75,8 @@ def _two_lines(heading: str) -> list[str]:
     return heading.rsplit(" ", 1)
 
 
-def _abbreviations(board: Board, room: int) -> dict[str, str]:
-    """Where the two columns of names do not fit, the longest options give way to a footnote."""
+def _abbreviations(board: Board, room: int) -> tuple[dict[str, str], bool]:
+    """Short forms for the labels whose options must go to a footnote, and whether all fit then."""
     firsts = dict.fromkeys(["defense", *(_first_entry(board, line) for line in board.lines)])
     attacks = dict.fromkeys(["attack", *(line.attack for line in board.lines)])
     cut: dict[str, str] = {}
@@ -93,11 +91,13 @@ def _abbreviations(board: Board, room: int) -> dict[str, str]:
         if width(firsts) + width(attacks) > room and len(label) == width(column):
             cut[label] = f"{label.partition(':')[0]}[0]"
     in_order = [label for label in (*firsts, *attacks) if label in cut]
-    return {label: f"{cut[label][:-3]}[{number}]" for number, label in enumerate(in_order, 1)}
+    short = {label: f"{cut[label][:-3]}[{number}]" for number, label in enumerate(in_order, 1)}
+    return short, width(firsts) + width(attacks) <= room
 
 
 def _figure(figure: Figure, interval_width: int) -> Text:
     text = plain(figure.text, _HOLE_STYLES.get(figure.text, ""))
     if figure.interval:
-        text.append(f" {figure.interval:>{interval_width}}", "dim")
+        gap = " " if interval_width else "\n"
+        text.append(gap + figure.interval.rjust(interval_width), "dim")
     return text
