@@ -132,6 +132,11 @@ def test_gather_max(channels):
     check(lambda x: ops.gather_max(x, index), lambda x: pick(x, index).amax(2), (2, 20, channels))
 
 
+@pytest.mark.parametrize("shape", [(5, 3), (2, 9, 70), (2, 3, 1, 16)])
+def test_max_pool(shape):
+    check(ops.max_pool, lambda x: x.amax(-2), shape)
+
+
 @pytest.mark.parametrize(("size", "inputs", "outputs"), [(1, 3, 3), (100, 64, 64), (70, 66, 5)])
 def test_transform(size, inputs, outputs):
     check(ops.transform, torch.matmul, (3, size, inputs), (3, inputs, outputs))

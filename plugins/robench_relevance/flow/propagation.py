@@ -157,7 +157,7 @@ def _open(
     if isinstance(entry, LayerEntry):
         yield 0, entry, gradient
         return
-    inner = replace(tape, keep_fused=False, entries=[])
+    inner = replace(tape, keep_fused=False, only_operators=True, entries=[])
     with Tracer(inner):
         output = entry.call()
     chosen = [layer for layer, keep in zip(inner.entries, wanted, strict=True) if keep]

@@ -79,6 +79,7 @@ class Tape:
     entry_of: WeakIdKeyDictionary = field(default_factory=WeakIdKeyDictionary)
     weight_names: dict[int, str] = field(default_factory=dict)
     normalised: bool = False
+    only_operators: bool = False
 
     def own(self, result: Tensor, owner: Tensor) -> Tensor:
         self.owner_of[result] = owner.expand(result.shape)
@@ -96,7 +97,7 @@ class Tape:
             stabiliser = output.register_hook(lambda gradient: gradient * share)
             output = output.view_as(output)
         self.entries.append(entry := LayerEntry(name, output, rows, channels, stabiliser))
-        # A copy goes on, since the network may change it in place.
-        onward = self.own(output.clone(), rows)
+        # A network may change it in place, so a copy goes on. Operators never do.
+        onward = self.own(output if self.only_operators else output.clone(), rows)
         self.entry_of[onward] = entry
         return onward

@@ -19,6 +19,7 @@ FORMS: dict[str, Callable[..., Any]] = {
         network.linear,
         network.linear_max,
         network.linear_max_mean,
+        network.max_pool,
         network.transform,
         network.weighted_sum,
     )

@@ -45,6 +45,15 @@ def gather_max(values: Tensor, index: Tensor) -> Tensor | None:
     return narrowed(gradients.GatherMax.apply(wide, shift, index, 1), values.shape[2])
 
 
+def max_pool(values: Tensor) -> Tensor | None:
+    if values.ndim < 2:
+        return None
+    groups = values.reshape(-1, *values.shape[-2:])
+    everything = torch.arange(groups.shape[1], device="cpu").expand(len(groups), 1, -1)
+    pooled = gather_max(groups, everything)
+    return None if pooled is None else pooled.reshape(*values.shape[:-2], -1)
+
+
 def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
     if not fits_edges(features, index, layer):
         return None
