@@ -1,7 +1,7 @@
 """The metered model that an attack is handed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,12 @@ class Model:
 
     Row `b` of a call belongs to sample `b`. An attack that declares the access `scores` gets no
     gradients; with `labels` it gets one-hot rows; with `none` it may not call at all.
+
+    Attributes:
+        is_random: Whether two calls on one cloud can differ, as when its points are shuffled.
     """
 
+    is_random: bool
     _classify: Classifier
     _access: Access
     _clean: Tensor
@@ -50,7 +54,7 @@ class Model:
     def __getitem__(self, samples: Any) -> "Model":
         """Narrow to some samples, by slice, indices (which may repeat) or bool mask."""
         chosen = self._samples[positions(samples, len(self))]
-        return Model(self._classify, self._access, self._clean, self._draws, self._meter, chosen)
+        return replace(self, _samples=chosen)
 
     def eval(self) -> "Model":
         """Return the model: a victim is always in eval mode."""

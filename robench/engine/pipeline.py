@@ -26,6 +26,7 @@ class Victim:
     network: nn.Module
     fingerprint: str
     shuffle: bool
+    is_random: bool
     class_count: int
 
     @classmethod
@@ -39,7 +40,9 @@ class Victim:
             network = frozen_copy(network).cpu().float()
             identity = fingerprint(network, maker=victim.component.function)
             network.to(trial_clouds.device)
+            before = generators_state(trial_clouds.device)
             logits = _logits_of(network(trial_clouds.clone()), len(trial_clouds))
+            drew = generators_state(trial_clouds.device) != before
             shuffle = victim.options[SHUFFLE.name]
             if shuffle is None:
                 shuffle = victim.about.order_dependent
@@ -48,7 +51,7 @@ class Victim:
                 tolerance = _SAME_LOGITS * float(logits.abs().max())
                 again = _logits_of(network(reordered), len(trial_clouds))
                 shuffle = not torch.allclose(again, logits, rtol=0, atol=tolerance)
-        return cls(network, identity, shuffle, logits.shape[1])
+        return cls(network, identity, shuffle, shuffle or drew, logits.shape[1])
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -47,6 +47,7 @@ class Referee:
         with isolated(derive_seed(self.seed, *ids, "attack"), self.device, gradients=True):
             shuffles = self._draws(ids, "attack's shuffles")
             model = Model(
+                victim.is_random,
                 victim.copy(),
                 attack.about.access,
                 self.clean(ids),

@@ -50,7 +50,7 @@ def as_latex(board: Board) -> str:
     alignment = ("l" * len(_name_headings(board))).ljust(len(headings), "r")
     lines = [
         r"\begin{table}",
-        r"\centering\small",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{for_latex(caption)}}}",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",

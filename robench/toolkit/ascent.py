@@ -61,6 +61,8 @@ def ascend(
 ) -> Tensor:
     """Take steepest steps, project each, and return the cloud that was most wrongly classified.
 
+    On a random model that would pick the luckiest draw, so there the last cloud is returned.
+
     Args:
         model: The model to fool.
         batch: The clean samples.
@@ -88,6 +90,8 @@ def ascend(
             move = steepest(threat, gradient * movable[..., None], int(movable.sum(1).max()))
             points = torch.where(movable[..., None], points + step_size * move, clean)
         points = threat.project(clean, constrain(points) if constrain else points)
+    if model.is_random:
+        return points
     with torch.no_grad():
         best.offer(points, margin(model(points), batch.labels))
     return best.points

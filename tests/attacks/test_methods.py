@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 import robench
 from robench_attacks.l3a import aggressive_loss, distance_of, local_set
+from tests.toys import blobs, run
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +93,19 @@ def test_nudge_moves_few_points(attack_shapes):
 def test_pgd_fools_pointnet_where_noise_does_not(attack_shapes):
     assert not attack_shapes("pgd", "l2=1")[0].robust.any()
     assert not attack_shapes("random", "l2=1")[0].success.any()
+
+
+@pytest.mark.parametrize(("shuffle", "moved"), [(False, 0.1), (True, 0.2)])
+def test_ascent_keeps_its_best_step_unless_the_model_is_random(shuffle, moved):
+    class Ridge(torch.nn.Module):
+        """The margin peaks at x = 0.11, and its gradient always points onward."""
+
+        def forward(self, points):
+            x = points[..., 0].mean(1)
+            wrong = x - x.detach() - (x.detach() - 0.11).abs()
+            return torch.stack([torch.zeros_like(x), wrong], 1)
+
+    victim = robench.use(Ridge(), shuffle=shuffle)
+    matrix = {"dataset": blobs([0.0], [0]), "attacks": ["gp:steps=2,thickness=1"]}
+    samples = run(**matrix, victims=[victim], threats=["linf=0.2"]).samples()
+    assert samples.linf[0] == pytest.approx(moved)

@@ -172,7 +172,7 @@ def test_a_victim_that_depends_on_order_is_shuffled_unless_told_not_to():
 
 def test_the_attacks_own_calls_are_shuffled_too():
     def asks_twice(model, batch, threat):
-        assert not torch.equal(model(batch.points), model(batch.points))
+        assert model[:2].is_random and not torch.equal(model(batch.points), model(batch.points))
         return batch.points
 
     assert run(victims=[FirstPoints()], attacks=[asks_twice]).failures == []
