@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from robench.api import component as component
     from robench.api import dataset as dataset
     from robench.api import run as run
     from robench.api import use as use
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from robench.components.about import about as about
     from robench.data import Dataset as Dataset
     from robench.draws import Draws as Draws
+    from robench.engine.devices import find_device as find_device
     from robench.errors import RobenchError as RobenchError
     from robench.errors import did_you_mean as did_you_mean
     from robench.hookspecs import hookimpl as hookimpl
@@ -50,8 +52,10 @@ _HOMES = {
     "Trained": "training.card",
     "Verdicts": "verdicts",
     "about": "components.about",
+    "component": "api",
     "dataset": "api",
     "did_you_mean": "errors",
+    "find_device": "engine.devices",
     "for_spreadsheet": "reports.escaping",
     "hookimpl": "hookspecs",
     "load": "reports.results",

@@ -9,11 +9,13 @@ from typing import Any
 from torch import nn
 
 from robench.components.catalog import Catalog, Use
+from robench.components.component import Configured, Kind
 from robench.components.plugins import Plugins
 from robench.data import Dataset
+from robench.engine.devices import find_device
 from robench.engine.failures import Failures
 from robench.engine.planner import Matrix, make_plan
-from robench.engine.session import execute, find_device
+from robench.engine.session import execute
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
 from robench.reports.results import Results
@@ -79,7 +81,7 @@ def run(
     if isinstance(plugins, str | Path):
         plugins = [plugins]
     catalog = Catalog(Plugins(plugins))
-    found_device = find_device(str(device))
+    found_device = find_device(device)
     choices = checked(Choices, given, "run")
     chosen = suite_for(suite, choices)
     datasets: dict[Any, Dataset] = {}
@@ -130,9 +132,14 @@ def use(component: Any, /, name: str | None = None, **options: Any) -> Use:
     return Use(component, name, options)
 
 
+def component(kind: Kind, wanted: Any, /) -> Configured:
+    """A component from its text or object. It can be called, and has a `label` and `options`."""
+    return Catalog(Plugins()).resolve(kind, wanted)
+
+
 def victim(name: str, /, **options: Any) -> nn.Module:
     """A registered victim's network itself: frozen, in eval mode, and with no shuffle."""
-    return Catalog(Plugins()).resolve("victim", Use(name, None, options))()
+    return component("victim", Use(name, None, options))()
 
 
 def dataset(name: str | Path, /, **options: Any) -> Dataset:

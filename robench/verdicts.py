@@ -48,6 +48,7 @@ class Verdicts:
 def majority(votes: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
     """The label where more than half of the votes are for it, else the commonest wrong vote."""
     right = votes == labels[:, None]
-    support = (votes[:, :, None] == votes[:, None, :]).sum(2) * ~right
-    commonest_wrong = np.take_along_axis(votes, support.argmax(1)[:, None], axis=1)[:, 0]
+    tallies = np.zeros((len(votes), votes.max() - NO_ANSWER + 1), np.int64)
+    np.add.at(tallies, (np.arange(len(votes))[:, None], votes - NO_ANSWER), ~right)
+    commonest_wrong = tallies.argmax(1) + NO_ANSWER
     return np.where(right.mean(1) > 0.5, labels, commonest_wrong)

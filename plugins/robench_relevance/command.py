@@ -136,12 +136,15 @@ def explain(
         choices["limit"] = _SAMPLES_DRAWN
     choices["layers"] = [int(name) if re.fullmatch(r"-?\d+", name) else name for name in layers]
     names, out = list(dict.fromkeys(victims)), out.expanduser()
-    folders = [out / stem for stem in file_stems(names)] if len(names) > 1 else [out]
     console = Console(file=sys.stdout, highlight=False)
     # Whatever a plugin prints is not the result.
     with redirect_stdout(sys.stderr):
         data = robench.dataset(dataset)
         explainers = [Explainer(name, data, **choices) for name in names]
+        labels = [explainer.victim for explainer in explainers]
+        # Files of one name in two folders share a label.
+        labels = [f"{x}-{at + 1}" if labels.count(x) > 1 else x for at, x in enumerate(labels)]
+        folders = [out / stem for stem in file_stems(labels)] if len(labels) > 1 else [out]
         # Before the work, so that a folder that cannot be made costs none.
         out.mkdir(parents=True, exist_ok=True)
         for explainer, folder in zip(explainers, folders, strict=True):

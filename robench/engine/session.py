@@ -22,16 +22,6 @@ logger = logging.getLogger("robench")
 _RECORDED_PACKAGES = ("robench", "torch", "numpy", "numba", "h5py")
 
 
-def find_device(name: str) -> torch.device:
-    """The named device, if this machine has it. `auto` takes CUDA where there is one."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=name).cpu().to(name).device
-    except (RuntimeError, AssertionError, ImportError):
-        raise RobenchError(f"no device '{name}' here; try cpu, cuda, cuda:1 or auto") from None
-
-
 def execute(plan: Plan, folder: Path, batch_size: int, progress: Progress) -> None:
     """Fill the plan's cells, and add them to the folder's manifest."""
     plan.manifest.invocations.append(_invocation(plan.device))

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from robench import checkpoints
 from robench.components.catalog import Catalog
 from robench.components.plugins import Plugins
+from robench.engine.devices import find_device
 from robench.engine.isolation import isolated
-from robench.engine.session import find_device
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
 from robench.training import inputs
@@ -63,7 +63,7 @@ def train(
     catalog = Catalog(Plugins([plugins] if isinstance(plugins, str | Path) else plugins))
     chosen, reader = catalog.resolve("victim", victim), inputs.training_split(catalog, dataset)
     test_reader = None if test is None else catalog.resolve("dataset", test)
-    found_device, path = find_device(str(device)), Path(out).expanduser()
+    found_device, path = find_device(device), Path(out).expanduser()
 
     with _claimed(path, force), Progress(shown=progress) as display:
         data, test_data = inputs.read(reader), inputs.read(test_reader) if test_reader else None

@@ -210,3 +210,9 @@ def test_the_manuals_example_runs(request, tmp_path, monkeypatch, capsys):
     manual = (request.config.rootpath / "docs/explain.md").read_text()
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], {})
     assert "(8, 4, 1024)" in capsys.readouterr().out
+
+
+def test_no_local_path_reaches_a_heading():
+    weights = robench.registry.folder("checkpoints") / "pointnet.safetensors"
+    explainer = Explainer(f"pointnet:weights={weights}", "shapes:per_class=1", limit=1)
+    assert explainer.heading["victim"] == "pointnet:weights=pointnet.safetensors"

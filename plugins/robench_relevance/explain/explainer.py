@@ -1,6 +1,5 @@
 """Choosing a victim and samples, and passing relevance through them in batches."""
 
-import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -16,8 +15,6 @@ from robench_relevance.explain.levels import MEANINGS, RULES
 from robench_relevance.explain.maps import Maps, class_names
 from robench_relevance.flow import relevance
 from robench_relevance.flow.propagation import Weights
-
-_NO_SHUFFLE = re.compile(r"[:,]\s*shuffle\s*=\s*(false|f|no|n|off|0)\s*(,|$)", re.IGNORECASE)
 
 
 class Explainer:
@@ -60,9 +57,10 @@ class Explainer:
             raise RobenchError(f"explain: unknown levels '{levels}' {did_you_mean(levels, RULES)}")
         if batch_size < 1 or (limit is not None and limit < 1):
             raise RobenchError("explain: limit and batch_size must be at least 1")
-        self._device = _find_device(str(device))
-        self.victim = victim if isinstance(victim, str) else type(victim).__name__
-        network = robench.victim(victim) if isinstance(victim, str) else deepcopy(victim)
+        self._device = robench.find_device(device)
+        chosen = robench.component("victim", victim)
+        self.victim, self._shuffle = chosen.label, chosen.options["shuffle"] is not False
+        network = deepcopy(chosen())
         self._network = network.to(self._device).eval()
         self.data = dataset if isinstance(dataset, Dataset) else robench.dataset(dataset)
         self.rows = _select(self.data, _listed(ids), _listed(classes))[:limit]
@@ -99,7 +97,7 @@ class Explainer:
         points = torch.from_numpy(self.data.points[rows])
         # A cloud is a set: a file in farthest-point order must not steer sampling and grouping.
         order = Draws.seeded(self.seed, ids, "explain: shuffle").permutation(points.shape[1])
-        if _NO_SHUFFLE.search(self.victim):
+        if not self._shuffle:
             order = order.sort(1).values
         shuffled = points.take_along_dim(order[..., None], 1).to(self._device)
         found = relevance(
@@ -135,13 +133,3 @@ def _select(data: Dataset, ids: list[str], classes: list[str]) -> NDArray[np.int
                 f"{did_you_mean(name, set(names))}"
             )
     return rows[[not classes or name in classes for name in names]]
-
-
-def _find_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    known = ["auto", "cpu", *(["cuda"] if gpus else []), *gpus]
-    if name not in known:
-        raise RobenchError(f"explain: no device '{name}' here {did_you_mean(name, known)}")
-    return torch.device(name)
