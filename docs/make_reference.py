@@ -27,7 +27,7 @@ def _first_paragraph(thing: object) -> str:
 
 
 def _commands() -> Iterator[str]:
-    root = click.Context(main, info_name="robench", terminal_width=100)
+    root = click.Context(main, info_name="robench", terminal_width=100, **main.context_settings)
     for name in main.list_commands(root):
         if command := main.get_command(root, name):
             text = command.get_help(click.Context(command, root, name))

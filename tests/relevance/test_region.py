@@ -88,3 +88,11 @@ def test_l3a_can_take_its_centres_from_relevance(attack):
     assert row.attack == "l3a:centres=relevance:layer=feat.conv2,m=2,n=3,steps=5"
     with pytest.raises(robench.RobenchError, match="did you mean 'relevance'"):
         attack("l3a:centres=relevence")
+
+
+def test_the_suite_writes_its_tables_and_its_plot(tmp_path):
+    small = robench.dataset("shapes", per_class=1, points=64)
+    results = robench.run("relevance-flow", dataset=small, limit=1, out=tmp_path, progress=False)
+    assert set(results.table().status) == {"ok"}
+    written = sorted(path.name for path in (tmp_path / "reports").iterdir())
+    assert written == ["by-class.md", "success-against-regions.png", "success-and-time.md"]
