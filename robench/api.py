@@ -13,9 +13,9 @@ from robench.components.component import Configured, Kind
 from robench.components.plugins import Plugins
 from robench.data import Dataset
 from robench.engine.devices import find_device
+from robench.engine.execution import execute
 from robench.engine.failures import Failures
 from robench.engine.planner import Matrix, make_plan
-from robench.engine.session import execute
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
 from robench.reports.results import Results

@@ -48,7 +48,8 @@ def l3a(
     """Move the regions that matter most, towards one wrong class.
 
     Adam lowers the loss J plus `weight` times a distance D, and each step is projected onto the
-    threat. Under `unbounded` it runs as published, where the budget is not enforced.
+    threat. Under `unbounded` it runs as published, where the budget is not enforced. The paper
+    gives no values for the `pwa_` options, so those defaults are robench's.
 
     Args:
         local: Move only the `m` most salient points and their neighbours.
