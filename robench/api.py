@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from robench.components.catalog import Catalog, Use
+from robench.components.catalog import Catalog, Use, read_dataset
 from robench.components.component import Configured, Kind
 from robench.components.plugins import Plugins
 from robench.data import Dataset
@@ -144,14 +144,7 @@ def victim(name: str, /, **options: Any) -> nn.Module:
 
 def dataset(name: str | Path, /, **options: Any) -> Dataset:
     """A registered dataset, or the one at a path."""
-    return _load_dataset(Catalog(Plugins()), Use(name, None, options))
-
-
-def _load_dataset(catalog: Catalog, wanted: Any) -> Dataset:
-    reader = catalog.resolve("dataset", wanted)
-    if not isinstance(loaded := reader(), Dataset):
-        raise RobenchError(f"{reader.label} returned {type(loaded).__name__}, not robench.Dataset")
-    return loaded
+    return read_dataset(component("dataset", Use(name, None, options)))
 
 
 def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) -> Matrix:
@@ -168,7 +161,7 @@ def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) ->
             )
     key = choices.dataset if isinstance(choices.dataset, str) else id(choices.dataset)
     if key not in datasets:
-        datasets[key] = _load_dataset(catalog, choices.dataset)
+        datasets[key] = read_dataset(catalog.resolve("dataset", choices.dataset))
     data = datasets[key]
     rows = data.select(choices.limit, [str(name) for name in choices.ids])
     return Matrix(

@@ -54,7 +54,9 @@ class Checkpoint:
         return len(weight)
 
     def restore(self, module: nn.Module) -> None:
-        """Copy the tensors into a module, whose keys and shapes must be the same."""
+        """Give a module the class names and the tensors, whose keys and shapes must be its own."""
+        name_classes(module, self.classes)
+        module = module.module if isinstance(module, nn.DataParallel) else module
         wanted = module.state_dict()
         # Exporters often drop the batch norms' counters, which no result depends on.
         counters = {key: wanted[key] for key in wanted if key.endswith(".num_batches_tracked")}
@@ -74,6 +76,12 @@ class Checkpoint:
         # NaN and infinity survive a sum, which is much faster than a test of each value.
         if broken := [key for key, value in wanted.items() if not value.sum().isfinite()]:
             raise _error(self.path, f"has NaN or infinite values in {_some(broken)}")
+
+
+def name_classes(module: nn.Module, classes: Sequence[str]) -> None:
+    """Set `classes`, by which labels are matched, unless the module keeps something else there."""
+    if classes and isinstance(getattr(module, "classes", ()), list | tuple):
+        module.classes = tuple(classes)  # type: ignore[assignment]
 
 
 def shipped(name: str) -> Checkpoint:

@@ -78,6 +78,8 @@ class Dataset:
             raise self._error(f"label {self.labels.min()} is negative")
         if self.classes and self.labels.max() >= len(self.classes):
             raise self._error(f"label {self.labels.max()}, but only {len(self.classes)} classes")
+        if twice := [name for name, times in Counter(self.classes).items() if times > 1]:
+            raise self._error(f"two classes are called '{twice[0]}'")
         commonest, times = Counter(self.ids).most_common(1)[0]
         if times > 1:
             raise self._error(f"the id '{commonest}' names {times} samples; ids must be unique")

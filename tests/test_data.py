@@ -44,6 +44,7 @@ def test_an_unknown_id_gets_a_suggestion():
         ({"labels": LABELS / 2}, "whole numbers"),
         ({"labels": LABELS - 1}, "negative"),
         ({"classes": "abc"}, "only 3 classes"),
+        ({"classes": "abca"}, "two classes are called 'a'"),
         ({"ids": ["a"] * 200}, "unique"),
         ({"normals": np.ones((200, 5, 3))}, "normals have shape"),
     ],

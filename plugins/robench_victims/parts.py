@@ -109,7 +109,6 @@ def assemble(
         with torch.random.fork_rng(devices=[]):
             network = build(checkpoint.class_count(f"{last}.weight"))
         checkpoint.restore(network)
-        network.classes = checkpoint.classes
         return network.eval().requires_grad_(False)
     network = build(len(classes))
     network.classes = classes
@@ -133,4 +132,4 @@ def _for_classes(
             rows = tensors[key][old_rows].to(fresh.dtype)
             tensors[key] = fresh.clone()
             tensors[key][new_rows] = rows
-    return replace(checkpoint, tensors=tensors)
+    return replace(checkpoint, tensors=tensors, classes=classes)

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from robench.components.component import FROM_PYTHON, Component, Configured, Kind
 from robench.components.plugins import Plugins
 from robench.components.specs import parse_spec
+from robench.data import Dataset
 from robench.errors import RobenchError, did_you_mean
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -118,11 +119,15 @@ class Catalog:
         raise RobenchError(f"no plugin reads {path}; `robench list datasets` shows what is read")
 
 
+def read_dataset(reader: Configured) -> Dataset:
+    if not isinstance(loaded := reader(), Dataset):
+        raise RobenchError(f"{reader.label} returned {type(loaded).__name__}, not robench.Dataset")
+    return loaded
+
+
 def _as_function(kind: Kind, what: Any) -> Callable[..., Any]:
     """A network or a dataset stands for the function that returns it."""
     from torch import nn
-
-    from robench.data import Dataset
 
     if kind == "victim" and isinstance(what, nn.Module):
         return lambda: what

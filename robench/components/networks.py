@@ -1,12 +1,13 @@
 """Taking a user's network in hand without touching it."""
 
 import copy
+from typing import Any
 
 from torch import Tensor, nn
 
 
-def frozen_copy(network: nn.Module) -> nn.Module:
-    """A copy in eval mode, whose weights take no gradient."""
+def copy_of(network: nn.Module) -> nn.Module:
+    """A deep copy."""
     # Modules keep results of earlier passes (features, weight_norm's weight), which cannot be
     # copied with their graphs.
     results = {
@@ -15,8 +16,25 @@ def frozen_copy(network: nn.Module) -> nn.Module:
         for value in vars(module).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    twin = copy.deepcopy(network, results)
+    return copy.deepcopy(network, results)
+
+
+def frozen_copy(network: nn.Module) -> nn.Module:
+    """A copy of a network in eval mode, whose weights take no gradient."""
+    twin = copy_of(network)
     twin.eval()
     for weight in twin.parameters():
         weight.detach_()
     return twin
+
+
+def logits_of(output: Any, clouds: int) -> Tensor:
+    """A network's logits `[clouds, classes]`, also out of a tuple or a squeezed batch of one."""
+    output = output[0] if isinstance(output, tuple) else output
+    if not isinstance(output, Tensor):
+        raise TypeError(f"expected logits [B, classes], got {type(output).__name__}")
+    if output.ndim == 1 and clouds == 1:
+        output = output[None]
+    if output.ndim != 2 or len(output) != clouds or output.shape[1] < 2:
+        raise TypeError(f"expected logits [{clouds}, classes], got {list(output.shape)}")
+    return output

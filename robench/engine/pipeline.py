@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from robench.clouds import Clouds, NotCloudsError
 from robench.components.component import SHUFFLE, Configured
 from robench.components.fingerprint import fingerprint
-from robench.components.networks import frozen_copy
+from robench.components.networks import frozen_copy, logits_of
 from robench.draws import Draws
 from robench.engine.isolation import generators_state, isolated
 from robench.errors import RobenchError
@@ -41,7 +41,7 @@ class Victim:
             identity = fingerprint(network, maker=victim.component.function)
             network.to(trial_clouds.device)
             before = generators_state(trial_clouds.device)
-            logits = _logits_of(network(trial_clouds.clone()), len(trial_clouds))
+            logits = logits_of(network(trial_clouds.clone()), len(trial_clouds))
             drew = generators_state(trial_clouds.device) != before
             shuffle = victim.options[SHUFFLE.name]
             if shuffle is None:
@@ -49,7 +49,7 @@ class Victim:
             if shuffle is None:
                 reordered = trial_clouds[:, torch.randperm(trial_clouds.shape[1])]
                 tolerance = _SAME_LOGITS * float(logits.abs().max())
-                again = _logits_of(network(reordered), len(trial_clouds))
+                again = logits_of(network(reordered), len(trial_clouds))
                 shuffle = not torch.allclose(again, logits, rtol=0, atol=tolerance)
         return cls(network, identity, shuffle, shuffle or drew, logits.shape[1])
 
@@ -70,7 +70,7 @@ class Victim:
             if self.shuffle:
                 order = shuffles[samples].permutation(points.shape[1])
                 points = points.take_along_dim(order[..., None], dim=1)
-            return _logits_of(self.network(points.to(torch.float32, copy=True)), len(points))
+            return logits_of(self.network(points.to(torch.float32, copy=True)), len(points))
 
         return clouds.apply(classify)
 
@@ -86,7 +86,7 @@ class Pipeline:
         injected: dict[str, Any] = {"draws": draws} if self.defense.takes("draws") else {}
         if self.defense.takes("model"):
             model = partial(self._for_wrapper, shuffles)
-            return _logits_of(self.defense(points, model=model, **injected), len(points))
+            return logits_of(self.defense(points, model=model, **injected), len(points))
         try:
             defended = Clouds.of(self.defense(points, **injected))
         except NotCloudsError as error:
@@ -111,15 +111,3 @@ class Pipeline:
                 drew |= generators_state(trial_clouds.device) != before
         declared = self.victim.shuffle or self.defense.takes("draws")
         return declared or drew or not torch.equal(*answers)
-
-
-def _logits_of(output: Any, clouds: int) -> Tensor:
-    """Research models return features after their logits, and squeeze a batch of one."""
-    output = output[0] if isinstance(output, tuple) else output
-    if isinstance(output, Tensor) and output.ndim == 1 and clouds == 1:
-        output = output[None]
-    if not isinstance(output, Tensor):
-        raise TypeError(f"expected logits [B, classes], got {type(output).__name__}")
-    if output.ndim != 2 or len(output) != clouds or output.shape[1] < 2:
-        raise TypeError(f"expected logits [{clouds}, classes], got {list(output.shape)}")
-    return output

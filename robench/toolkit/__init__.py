@@ -1,5 +1,6 @@
 """The parts that attacks share, so that an attack's file holds its idea and nothing else."""
 
+from robench.components.networks import frozen_copy, logits_of
 from robench.normals import estimate_normals
 from robench.reports.statistics import wilson_interval
 from robench.threats.distances import (
@@ -37,12 +38,14 @@ __all__ = [
     "dropped",
     "estimate_normals",
     "feasible_gradient",
+    "frozen_copy",
     "gaps",
     "gradient_norms",
     "hausdorff",
     "l2",
     "linf",
     "log_odds",
+    "logits_of",
     "loss_gradient",
     "margin",
     "moved",

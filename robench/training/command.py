@@ -9,7 +9,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from robench import checkpoints
-from robench.components.catalog import Catalog
+from robench.components.catalog import Catalog, read_dataset
 from robench.components.plugins import Plugins
 from robench.engine.devices import find_device
 from robench.engine.isolation import isolated
@@ -66,7 +66,7 @@ def train(
     found_device, path = find_device(device), Path(out).expanduser()
 
     with _claimed(path, force), Progress(shown=progress) as display:
-        data, test_data = inputs.read(reader), inputs.read(test_reader) if test_reader else None
+        data, test_data = read_dataset(reader), read_dataset(test_reader) if test_reader else None
         if points and points > (size := data.points.shape[1]):
             raise RobenchError(f"train: points={points}, but the clouds of {data.name} have {size}")
         with isolated(seed_for(seed, "weights"), found_device, gradients=False):
@@ -97,6 +97,7 @@ def train(
         names, options = classes if len(classes) == logits else (), architecture_options(network)
         checkpoints.save(path, network, classes=names, options=options, training=card)
         state.path.unlink()
+    checkpoints.name_classes(network, names)
     return Trained(path, network.cpu().requires_grad_(False), card)
 
 

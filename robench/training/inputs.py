@@ -1,6 +1,5 @@
 """The network and the samples of a training run, checked before it starts."""
 
-import copy
 import logging
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from robench.components.catalog import Catalog, Use
 from robench.components.component import Configured
+from robench.components.networks import copy_of, logits_of
 from robench.components.specs import parse_spec
 from robench.data import Dataset
 from robench.errors import RobenchError
@@ -59,19 +59,13 @@ def training_split(catalog: Catalog, wanted: Any) -> Configured:
     return catalog.resolve("dataset", replace(use, options=use.options | {"split": "train"}))
 
 
-def read(reader: Configured) -> Dataset:
-    if not isinstance(loaded := reader(), Dataset):
-        raise RobenchError(f"{reader.label} returned {type(loaded).__name__}, not robench.Dataset")
-    return loaded
-
-
 def build(victim: Configured, data: Dataset) -> nn.Module:
     """The network to train. One that comes wholly frozen is thawed."""
     injected = {"classes": data.classes or _numerals(data)} if victim.takes("classes") else {}
     if not isinstance(network := victim(**injected), nn.Module):
         raise RobenchError(f"{victim.label} returned {type(network).__name__}, not a nn.Module")
     # It may be the caller's own, which must stay as it is.
-    network = copy.deepcopy(network)
+    network = copy_of(network)
     if not list(network.parameters()):
         raise RobenchError(f"{victim.label} has no parameters to train")
     if not any(weight.requires_grad for weight in network.parameters()):
@@ -89,15 +83,16 @@ def _numerals(data: Dataset) -> tuple[str, ...]:
 
 def count_logits(network: nn.Module, clouds: Tensor, name: str) -> int:
     """Try the network on a few clouds."""
+    network.eval()
     try:
-        logits = network.eval()(clouds)
+        output = network(clouds)
     except Exception as error:
         problem = f"{type(error).__name__}: {error}"
         raise RobenchError(f"{name} fails on clouds {list(clouds.shape)}: {problem}") from error
-    found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-    if not isinstance(logits, Tensor) or logits.shape[:-1] != (len(clouds),) or logits.shape[1] < 2:
-        raise RobenchError(f"{name} must give logits [{len(clouds)}, 2 or more], not {found}")
-    return logits.shape[1]
+    try:
+        return logits_of(output, len(clouds)).shape[1]
+    except TypeError as error:
+        raise RobenchError(f"{name} must give logits: {error}") from None
 
 
 def class_names(network: nn.Module, data: Dataset) -> tuple[str, ...]:

@@ -11,8 +11,10 @@ from statistics import mean
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from robench import ops
+from robench.components.networks import logits_of
 from robench.engine.isolation import isolated
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
@@ -65,6 +67,8 @@ class Trainer:
             for steps in stretches
         ]
         self.network.train()
+        for norm in self._norms(frozen=True):
+            norm.eval()
         saved, losses = time.monotonic(), []
         for position in progress.track(work):
             for step in stretches[position]:
@@ -79,8 +83,7 @@ class Trainer:
 
     def retake_statistics(self) -> None:
         """The norms' running statistics, from whole clouds and with dropout off."""
-        kind = nn.modules.batchnorm._BatchNorm
-        momenta = {norm: norm.momentum for norm in self.network.modules() if isinstance(norm, kind)}
+        momenta = {norm: norm.momentum for norm in self._norms(frozen=False)}
         self.network.eval()
         for norm in momenta:
             norm.train().reset_running_stats()
@@ -99,10 +102,15 @@ class Trainer:
         with self._seeded("test", gradients=False):
             for batch in torch.arange(len(test)).split(self.recipe.batch_size):
                 points, labels = test.take(batch, self.device)
-                if not (logits := self.network(points)).isfinite().all():
+                if not (logits := logits_of(self.network(points), len(points))).isfinite().all():
                     raise self._diverged("the trained network's logits are not finite")
                 right += int((logits.argmax(dim=1) == labels).sum())
         return right
+
+    def _norms(self, *, frozen: bool) -> list[_BatchNorm]:
+        """A batch norm whose weights are frozen keeps its statistics too."""
+        norms = [each for each in self.network.modules() if isinstance(each, _BatchNorm)]
+        return [each for each in norms if frozen == (each.affine and not each.weight.requires_grad)]
 
     def _stretches(self, done: int) -> Iterator[range]:
         """The steps left, in runs that stay within an epoch."""
@@ -125,7 +133,9 @@ class Trainer:
                 if callable(own_loss := getattr(self.network, "training_loss", None)):
                     loss = own_loss(points, labels)
                 else:
-                    loss = functional.cross_entropy(self.network(points), labels)
+                    loss = functional.cross_entropy(
+                        logits_of(self.network(points), len(points)), labels
+                    )
             if not loss.isfinite():
                 raise self._diverged(f"the loss is {loss.item()} at step {step + 1}")
             loss.backward()

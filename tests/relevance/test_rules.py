@@ -262,3 +262,16 @@ def test_attention_pooling_shares_relevance_as_its_weights_do(clouds):
     found = relevance(network, clouds.numpy(), "input", classes=[2, 2])
     shares = clouds[..., 2] * score(clouds)[..., 0].softmax(1).detach()
     torch.testing.assert_close(found.saliency["input"], shares / shares.sum(1, keepdim=True))
+
+
+@pytest.mark.parametrize("activation", [functional.silu, functional.elu, functional.relu])
+def test_an_activation_in_place_and_a_squeezed_batch_change_nothing(activation, clouds):
+    layer, head = nn.Linear(3, 8), nn.Linear(8, 4)
+
+    def untidy(points):
+        features = layer(points)
+        activation(features, inplace=True)
+        return head(features.mean(1)).squeeze()
+
+    tidy = relevance(lambda points: head(activation(layer(points)).mean(1)), clouds[:1])
+    torch.testing.assert_close(relevance(untidy, clouds[:1]).coordinates, tidy.coordinates)

@@ -189,7 +189,7 @@ def test_a_loss_that_is_not_finite_leaves_no_checkpoint(train, out):
         ({"test": "shapse"}, "did you mean 'shapes'"),
         ({"test": heights(classes=("low", "tall"))}, "no class 'tall'"),
         ({"victim": Pooled(), "dataset": "shapes:per_class=1,points=16"}, "has 2 logits"),
-        ({"victim": nn.Linear(3, 2)}, r"must give logits .* not \[2, 24, 2\]"),
+        ({"victim": nn.Linear(3, 2)}, r"must give logits.* got \[2, 24, 2\]"),
         ({"victim": nn.Linear(4, 2)}, "fails on clouds"),
         ({"victim": nn.Flatten()}, "no parameters"),
         ({"lr": float("nan")}, "lr=nan"),

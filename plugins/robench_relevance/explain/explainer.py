@@ -1,7 +1,6 @@
 """Choosing a victim and samples, and passing relevance through them in batches."""
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import robench
-from robench import Dataset, Draws, RobenchError, did_you_mean
+from robench import Dataset, Draws, RobenchError, did_you_mean, toolkit
 from robench_relevance.explain.levels import MEANINGS, RULES
 from robench_relevance.explain.maps import Maps, class_names
 from robench_relevance.flow import relevance
@@ -60,8 +59,7 @@ class Explainer:
         self._device = robench.find_device(device)
         chosen = robench.component("victim", victim)
         self.victim, self._shuffle = chosen.label, chosen.options["shuffle"] is not False
-        network = deepcopy(chosen())
-        self._network = network.to(self._device).eval()
+        self._network = toolkit.frozen_copy(chosen()).to(self._device)
         self.data = dataset if isinstance(dataset, Dataset) else robench.dataset(dataset)
         self.rows = _select(self.data, _listed(ids), _listed(classes))[:limit]
         self.rule, self.seed = levels, seed

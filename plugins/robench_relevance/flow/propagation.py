@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from robench import RobenchError, did_you_mean
+from robench import RobenchError, did_you_mean, toolkit
 from robench_relevance.flow.owners import Owners
 from robench_relevance.flow.tape import FusedEntry, LayerEntry, Tape
 from robench_relevance.flow.tracer import Tracer, naming_weights
@@ -78,8 +78,7 @@ def relevance(
         tape.entries.append(LayerEntry(INPUT, leaf, owners.of_points(leaf), -1))
         start = tape.own(leaf.clone(), owners.of_points(leaf))
         with naming_weights(tape), Tracer(tape):
-            logits = model(start)
-        logits = _checked_logits(tape, logits[0] if isinstance(logits, tuple) else logits)
+            logits = _checked_logits(tape, model(start))
         explained = (
             logits.argmax(1) if classes is None else torch.as_tensor(classes).to(logits.device)
         )
@@ -100,9 +99,11 @@ def relevance(
     return result
 
 
-def _checked_logits(tape: Tape, logits: Any) -> Tensor:
-    if not isinstance(logits, Tensor) or logits.ndim != 2:
-        raise RobenchError("relevance needs a model that returns logits [B, classes]")
+def _checked_logits(tape: Tape, output: Any) -> Tensor:
+    try:
+        logits = toolkit.logits_of(output, tape.owners.clouds)
+    except TypeError as error:
+        raise RobenchError(f"relevance needs a model that returns logits: {error}") from None
     if not logits.requires_grad or logits not in tape.owner_of:
         raise RobenchError(
             "relevance cannot follow the points to the logits: the model detaches them, is "

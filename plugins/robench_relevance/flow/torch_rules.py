@@ -118,9 +118,12 @@ def _activation(tape: Tape, call: Call) -> Tensor:
     """A neuron's relevance passes through its activation unchanged."""
     values = call.tracked[0]
     before = values.detach().clone()
-    after = call.mapped(lambda tensor: before.clone() if tensor is values else tensor)()
+    scratch = before.clone()
+    after = call.mapped(lambda tensor: scratch if tensor is values else tensor)()
     ratio = after / (before + torch.where(before < 0, -_TINY, _TINY))
-    return tape.own(after + (values - before) * ratio, tape.owner_of[values])
+    result = after + (values - before) * ratio
+    # With inplace=True the network may go on with the input, not with what is returned.
+    return values.copy_(result) if after is scratch else tape.own(result, tape.owner_of[values])
 
 
 def _softmax(tape: Tape, call: Call) -> Tensor:
