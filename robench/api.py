@@ -78,8 +78,6 @@ def run(
     }
     if batch_size < 1:
         raise RobenchError(f"run: batch_size={batch_size}: it must be at least 1")
-    if isinstance(plugins, str | Path):
-        plugins = [plugins]
     catalog = Catalog(Plugins(plugins))
     found_device = find_device(device)
     choices = checked(Choices, given, "run")

@@ -46,6 +46,10 @@ class Component:
         return getattr(self.function, "forward", self.function)
 
     @cached_property
+    def parameters(self) -> frozenset[str]:
+        return frozenset(inspect.signature(self.signed).parameters)
+
+    @cached_property
     def options(self) -> dict[str, Option]:
         try:
             own = options_of(self.signed)
@@ -128,8 +132,7 @@ class Configured:
 
     def takes(self, parameter: str) -> bool:
         """Whether it has a parameter of this name, other than an option."""
-        named = inspect.signature(self.component.signed).parameters
-        return parameter in named and parameter not in self.options
+        return parameter in self.component.parameters and parameter not in self.options
 
     def __call__(self, *arguments: Any, **injected: Any) -> Any:
         options = dict(self.options)

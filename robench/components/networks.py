@@ -28,6 +28,12 @@ def frozen_copy(network: nn.Module) -> nn.Module:
     return twin
 
 
+def classes_of(network: nn.Module) -> tuple[str, ...]:
+    """The names of a network's classes, if it knows them."""
+    names = getattr(network, "classes", ())
+    return tuple(names) if isinstance(names, list | tuple) else ()
+
+
 def logits_of(output: Any, clouds: int) -> Tensor:
     """A network's logits `[clouds, classes]`, also out of a tuple or a squeezed batch of one."""
     output = output[0] if isinstance(output, tuple) else output

@@ -32,7 +32,8 @@ class Plugins:
     name, so its failure is an error.
     """
 
-    def __init__(self, files: Iterable[Path | str] = ()) -> None:
+    def __init__(self, files: Iterable[Path | str] | Path = ()) -> None:
+        files = [files] if isinstance(files, str | Path) else files
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(hookspecs)
         self._origins: dict[str, str] = {}

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from robench.clouds import Clouds, NotCloudsError
 from robench.components.component import SHUFFLE, Configured
 from robench.components.fingerprint import fingerprint
-from robench.components.networks import frozen_copy, logits_of
+from robench.components.networks import classes_of, frozen_copy, logits_of
 from robench.draws import Draws
 from robench.engine.isolation import generators_state, isolated
 from robench.errors import RobenchError
@@ -55,9 +55,7 @@ class Victim:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The names of its classes, if it knows them."""
-        names = getattr(self.network, "classes", ())
-        return tuple(names) if isinstance(names, list | tuple) else ()
+        return classes_of(self.network)
 
     def copy(self) -> "Victim":
         """One that an attack may do with as it likes."""
@@ -93,7 +91,7 @@ class Pipeline:
             raise RobenchError(f"the defense returned {error}") from None
         if len(defended) != len(points):
             raise RobenchError(f"the defense returned {len(defended)} clouds for {len(points)}")
-        return self.victim(defended if points.requires_grad else defended.clone(), shuffles)
+        return self.victim(defended.clone(), shuffles)
 
     def _for_wrapper(self, shuffles: Draws, points: Any) -> Tensor:
         """A voting defense may ask about any number of clouds at once."""

@@ -100,14 +100,14 @@ class Runner:
         clouds = Clouds(
             *(torch.from_numpy(stored[n]).to(referee.device) for n in ("points", "mask"))
         )
-        clean = Clouds.of(referee.clean(ids))
+        clean = referee.clean(ids)
         unjudged = self._blocks.missing(cell.clean_key, ids)
         try:
             if unjudged:
                 originals = Clouds.of(referee.clean(unjudged))
                 new_votes = referee.votes(cell.pipeline, originals, unjudged, record.draws)
             started = time.perf_counter()
-            pairs = zip(clouds.unbind(), clean.points, strict=True)
+            pairs = zip(clouds.unbind(), clean, strict=True)
             changed = [row for row, pair in enumerate(pairs) if not torch.equal(*pair)]
             changed_ids = [ids[row] for row in changed]
             changed_votes = referee.votes(cell.pipeline, clouds[changed], changed_ids, record.draws)

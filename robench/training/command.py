@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from robench import checkpoints
 from robench.components.catalog import Catalog, read_dataset
+from robench.components.networks import classes_of
 from robench.components.plugins import Plugins
 from robench.engine.devices import find_device
 from robench.engine.isolation import isolated
@@ -60,7 +61,7 @@ def train(
     recipe = Recipe.checked(
         epochs=epochs, batch_size=batch_size, lr=lr, points=points, limit=limit, seed=seed
     )
-    catalog = Catalog(Plugins([plugins] if isinstance(plugins, str | Path) else plugins))
+    catalog = Catalog(Plugins(plugins))
     chosen, reader = catalog.resolve("victim", victim), inputs.training_split(catalog, dataset)
     test_reader = None if test is None else catalog.resolve("dataset", test)
     found_device, path = find_device(device), Path(out).expanduser()
@@ -73,7 +74,7 @@ def train(
             network = inputs.build(chosen, data).to(found_device)
             trial = torch.tensor(data.points[:2], device=found_device)
             logits = inputs.count_logits(network, trial, chosen.label)
-        classes = inputs.class_names(network, data)
+        classes = classes_of(network) or tuple(data.classes)
         training, testing = inputs.split(data, test_data, limit, classes, logits)
 
         trainer = Trainer(network, training, recipe, found_device)

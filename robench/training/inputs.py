@@ -95,12 +95,6 @@ def count_logits(network: nn.Module, clouds: Tensor, name: str) -> int:
         raise RobenchError(f"{name} must give logits: {error}") from None
 
 
-def class_names(network: nn.Module, data: Dataset) -> tuple[str, ...]:
-    """The network's own, or else the dataset's."""
-    own = getattr(network, "classes", ())
-    return tuple(own if own and isinstance(own, list | tuple) else data.classes)
-
-
 def split(
     data: Dataset, test: Dataset | None, limit: int | None, classes: tuple[str, ...], logits: int
 ) -> tuple[Samples, Samples]:
