@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from robench.reports.progress import Progress as Progress
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
+    from robench.surrogate import Surrogate as Surrogate
     from robench.threats.threat import Threat as Threat
     from robench.training.card import Trained as Trained
     from robench.training.command import train as train
@@ -48,6 +49,7 @@ _HOMES = {
     "Ranking": "ranking",
     "Results": "reports.results",
     "RobenchError": "errors",
+    "Surrogate": "surrogate",
     "Threat": "threats.threat",
     "Trained": "training.card",
     "Verdicts": "verdicts",

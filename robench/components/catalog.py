@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from robench.components.component import FROM_PYTHON, Component, Configured, Kind
+from robench.components.options import REQUIRED
 from robench.components.plugins import Plugins
 from robench.components.specs import parse_spec
 from robench.data import Dataset
@@ -84,11 +85,12 @@ class Catalog:
         return self._configure(component, options | use.options)
 
     def _configure(self, component: Component, given: dict[str, Any]) -> Configured:
-        """An option that is a ranking names a component of its own."""
+        """An option that is a ranking or a surrogate names a component of its own."""
         from torch import nn
 
         from robench.components.networks import frozen_copy
         from robench.ranking import Ranking
+        from robench.surrogate import Surrogate
 
         function = component.function
         if isinstance(function, nn.Module):
@@ -103,6 +105,8 @@ class Catalog:
                 ranking = given[name] = self.resolve("ranking", given[name])
                 if ranking.component.function is option.default and not ranking.options:
                     del given[name]
+            elif option.annotation is Surrogate and (name in given or option.default != REQUIRED):
+                given[name] = self.resolve("victim", given.get(name, option.default))
         return component.configure(given)
 
     def _reader_of(self, name: str) -> Component:
