@@ -10,7 +10,7 @@ from robench.cli.browse import describe, list_components
 from robench.cli.report import export, report
 from robench.cli.run import run
 from robench.cli.train import train
-from robench.components.plugins import Plugins, named_files
+from robench.components.plugins import Plugins, named_files, report_once
 from robench.errors import RobenchError, did_you_mean
 
 
@@ -26,7 +26,11 @@ class _Commands(click.Group):
     """The built-in commands, and those that plugins bring."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(dict.fromkeys([*self.commands, *(name for name, *_ in self._offered(ctx))]))
+        offered = self._offered(ctx)
+        for name, _, origin in offered:
+            if name in self.commands:
+                report_once(f"the command '{name}' of {origin} is passed over: robench has its own")
+        return list(dict.fromkeys([*self.commands, *(name for name, *_ in offered)]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands:

@@ -1,5 +1,6 @@
 """Components and suites, laid out for the terminal."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from rich.console import Group, RenderableType
@@ -23,7 +24,12 @@ def _grid(rows: Iterable[Sequence[str]], styles: Sequence[str]) -> RenderableTyp
 
 
 def components_table(kind: str, components: Sequence[Component]) -> RenderableType:
-    rows = [(each.name, each.summary, each.origin) for each in components]
+    rivals = Counter(each.name for each in components)
+    clash = "Cannot be run: several plugins bring this name. Rename or remove one."
+    rows = [
+        (each.name, clash if rivals[each.name] > 1 else each.summary, each.origin)
+        for each in components
+    ]
     return Group(plain(f"{kind.title()}s", "bold"), _grid(rows, ("cyan", "", "dim")))
 
 

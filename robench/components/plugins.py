@@ -2,9 +2,8 @@
 
 import logging
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import entry_points
@@ -15,6 +14,7 @@ from typing import Any
 import pluggy
 
 from robench import hookspecs
+from robench.components.tracebacks import one_line, plugins_frames, plugins_traceback
 from robench.errors import RobenchError, did_you_mean
 
 GROUP = "robench"
@@ -41,9 +41,10 @@ class Plugins:
         for entry in entry_points(group=GROUP):
             origin = entry.dist.name if entry.dist else entry.name
             try:
-                self._register(entry.load(), entry.value, origin)
-            except Exception as error:
-                _report(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
+                with _quietly():
+                    self._register(entry.load(), entry.value, origin)
+            except (Exception, SystemExit) as error:
+                report_once(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
         paths = (Path(file).expanduser().resolve() for file in (*named_files.get(), *files))
         for path in dict.fromkeys(paths):
             self._files.add(str(path))
@@ -72,32 +73,41 @@ class Plugins:
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
             origin = self._origins[implementation.plugin_name]
             try:
-                offered = implementation.function()
+                with _quietly():
+                    offered = implementation.function()
                 if not hasattr(offered, "items") or not all(map(callable, offered.values())):
-                    raise TypeError("it must return a mapping from names to functions")
-            except Exception as error:
+                    raise RobenchError("it must return a mapping from names to functions")
+            except (Exception, SystemExit) as error:
                 problem = f"{hook} of {origin} failed: {_line(error)}"
                 if implementation.plugin_name in self._files:
-                    raise RobenchError(problem) from error
-                _report(problem)
+                    raise RobenchError(problem + plugins_traceback(error)) from None
+                report_once(problem)
                 continue
             yield from ((str(name), value, origin) for name, value in offered.items())
 
 
 @cache
-def _report(problem: str) -> None:
+def report_once(problem: str) -> None:
     """Once, however often the plugins are loaded."""
     logger.warning(problem)
 
 
 def _line(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())
+    """The error, and the line of the plugin that it came from."""
+    frames = plugins_frames(error)
+    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return one_line(error) + where
+
+
+def _quietly() -> AbstractContextManager[object]:
+    """What a plugin prints as it loads must not end up in a command's result."""
+    return redirect_stdout(sys.stderr)
 
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise RobenchError(f"plugin file {path} does not exist")
-    with redirect_stdout(sys.stderr):
+    with _quietly():
         return _import_source(path, path.read_bytes())
 
 
@@ -112,8 +122,7 @@ def _import_source(path: Path, source: bytes) -> ModuleType:
     try:
         # From source: cached bytecode misses an edit that keeps the size within one second.
         exec(compile(source, path, "exec"), vars(module))
-    except Exception as error:
-        frames = error.__traceback__.tb_next if error.__traceback__ else None
-        trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-        raise RobenchError(f"plugin {path.name} failed to load:\n{trace}") from None
+    except (Exception, SystemExit) as error:
+        problem = f"plugin {path.name} failed to load: {one_line(error)}"
+        raise RobenchError(problem + plugins_traceback(error)) from None
     return module
