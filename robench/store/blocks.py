@@ -1,6 +1,7 @@
 """Per-sample arrays, in HDF5 blocks under the hash of all that decides them."""
 
 import hashlib
+import io
 import json
 import logging
 from collections import defaultdict
@@ -13,6 +14,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from robench.errors import RobenchError
 from robench.store.files import atomically
 
 Columns = dict[str, NDArray[Any]]
@@ -56,11 +58,15 @@ class Blocks:
         flat = {name: _encoded(array) for name, array in arrays.items() if array.ndim == 1}
         layout = [(name, array.dtype) for name, array in flat.items()]
         path = self._root / key / f"{key_of(*ids)}.h5"
-        with atomically(path) as partial, h5py.File(partial, "w", locking=False) as block:
+        # In memory first: HDF5 cannot close a file cleanly on a full disk.
+        image = io.BytesIO()
+        with h5py.File(image, "w") as block:
             block.attrs["complete"] = complete
             block["rows"] = np.rec.fromarrays(list(flat.values()), dtype=layout)
             for name in arrays.keys() - flat.keys():
                 block.create_dataset(name, data=arrays[name], fletcher32=True)
+        with atomically(path) as partial:
+            partial.write_bytes(image.getbuffer())
         self._index(key).update({name: _Place(path, row, complete) for row, name in enumerate(ids)})
 
     def read(self, key: str, ids: Sequence[str], skip: Collection[str] = ()) -> Columns:
@@ -102,8 +108,11 @@ def stack_ragged(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _load(path: Path, skip: Collection[str]) -> Columns:
-    with h5py.File(path, "r", locking=False) as block:
-        columns = {name: block[name][()] for name in block if name not in skip}
+    try:
+        with h5py.File(path, "r", locking=False) as block:
+            columns = {name: block[name][()] for name in block if name not in skip}
+    except (OSError, KeyError, RuntimeError):
+        raise RobenchError(f"{path} is damaged; delete it, and run its command again") from None
     rows = columns.pop("rows")
     return {name: _decoded(rows[name]) for name in rows.dtype.names} | columns
 
