@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections import Counter
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +29,9 @@ class Dataset:
         parts: `[samples, N]` indices into `part_names`, if the data has them.
         part_names: The names of the parts.
         note: What a reader of its tables must know, such as "synthetic".
+        source_up: The axis that pointed up in the source, before it was turned onto z. None if
+            nothing told, and z was assumed.
+        source_scale: The median radius of the clouds in the source's units, before scaling.
     """
 
     name: str
@@ -38,6 +43,8 @@ class Dataset:
     parts: NDArray[np.int64] | None = None
     part_names: Sequence[str] = ()
     note: str = ""
+    source_up: str | None = "z"
+    source_scale: float = 1.0
 
     def __post_init__(self) -> None:
         points = np.ascontiguousarray(self.points, dtype=np.float32)
@@ -123,12 +130,29 @@ class Dataset:
             due[members] = (np.arange(members.sum()) + 0.5) / members.sum()
         return lottery[np.argsort(due, kind="stable")]
 
+    @staticmethod
+    def plain_name(name: str) -> str:
+        """A class name without what people vary: `nightstand` for `Night Stand`."""
+        return re.sub(r"[\s_\-\u2010-\u2015]", "", unicodedata.normalize("NFKC", name).casefold())
+
     def labels_for(self, classes: Sequence[str]) -> NDArray[np.int64]:
-        """The labels as indices into another list of classes, matched by name."""
+        """The labels as indices into another list of classes, matched by name.
+
+        Case, spaces, dashes and underscores count only where names differ in nothing else.
+        """
         if not classes or not self.classes:
             return self.labels
-        index = {name: position for position, name in enumerate(classes)}
+        exact = {name: position for position, name in enumerate(classes)}
+        alike = defaultdict(list)
+        for name in exact:
+            alike[self.plain_name(name)].append(name)
+        positions = np.full(len(self.classes), -1)
         for label in np.unique(self.labels):
-            if (name := self.classes[label]) not in index:
-                raise self._error(f"the victim has no class '{name}' {did_you_mean(name, index)}")
-        return np.array([index.get(name, -1) for name in self.classes])[self.labels]
+            name = self.classes[label]
+            matches = [name] if name in exact else alike[self.plain_name(name)]
+            if not matches:
+                raise self._error(f"the victim has no class '{name}' {did_you_mean(name, exact)}")
+            if len(matches) > 1:
+                raise self._error(f"'{name}' may be the victim's '{matches[0]}' or '{matches[1]}'")
+            positions[label] = exact[matches[0]]
+        return positions[self.labels]

@@ -35,6 +35,16 @@ def test_an_unknown_id_gets_a_suggestion():
         dataset().select(ids=["shap_17"])
 
 
+def test_classes_are_matched_as_people_write_them():
+    data = dataset(classes=["Night Stand", "tv-stand", "FlowerPot", "cup"])
+    labels = data.labels_for(["Cup", "flower_pot", "night_stand", "cup", "TV_Stand"])
+    assert labels.tolist() == np.array([2, 4, 1, 3])[LABELS].tolist()
+    with pytest.raises(RobenchError, match="may be the victim's 'Cup' or 'CUP'"):
+        data.labels_for(["Cup", "flower_pot", "night_stand", "CUP", "TV_Stand"])
+    with pytest.raises(RobenchError, match=r"no class 'cup' \(did you mean 'cups'"):
+        data.labels_for(["cups", "flower_pot", "night_stand", "TV_Stand"])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -7,8 +7,19 @@ import robench
 
 @robench.hookimpl
 def robench_datasets() -> dict[str, Callable[..., "robench.Dataset"]]:
+    from robench_datasets.files import files
     from robench_datasets.hdf5 import hdf5
     from robench_datasets.modelnet import modelnet10, modelnet40
+    from robench_datasets.scanobjectnn import scanobjectnn
+    from robench_datasets.shapenet import shapenet_part
     from robench_datasets.shapes import shapes
 
-    return {"shapes": shapes, "hdf5": hdf5, "modelnet40": modelnet40, "modelnet10": modelnet10}
+    return {
+        "shapes": shapes,
+        "hdf5": hdf5,
+        "files": files,
+        "modelnet40": modelnet40,
+        "modelnet10": modelnet10,
+        "shapenet-part": shapenet_part,
+        "scanobjectnn": scanobjectnn,
+    }

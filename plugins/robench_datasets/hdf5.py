@@ -5,7 +5,8 @@ from pathlib import Path
 from pydantic import PositiveInt
 
 import robench
-from robench_datasets.common import Split
+from robench_datasets.common import StoredSplit
+from robench_datasets.layouts.plan import Request
 from robench_datasets.stored.folders import holds_hdf5
 from robench_datasets.stored.frame import Axis
 from robench_datasets.stored.loading import load
@@ -17,7 +18,7 @@ def hdf5(
     path: Path,
     points: PositiveInt | None = None,
     up: Axis | None = None,
-    split: Split = "test",
+    split: StoredSplit = "test",
 ) -> robench.Dataset:
     """Labelled clouds from HDF5: `data` [samples, N, 3] and `label` [samples].
 
@@ -29,4 +30,4 @@ def hdf5(
             `ply_data_*` files, else z.
         split: Which files of a folder to read, where their names tell test from train.
     """
-    return load(path, split=split, points=points, up=up)
+    return load(path, Request(split, points, up))

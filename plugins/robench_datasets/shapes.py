@@ -7,14 +7,14 @@ from pydantic import Field, PositiveInt
 
 import robench
 from robench import registry
-from robench_datasets.common import MOST_CLOUDS, MOST_POINTS, USUAL_POINTS, Split
+from robench_datasets.common import FEWEST_POINTS, MOST_CLOUDS, MOST_POINTS, USUAL_POINTS, Split
 from robench_datasets.procedural.catalogue import BLUEPRINTS, PART_NAMES, specimen
 
 
 def shapes(
     *,
     per_class: PositiveInt = 20,
-    points: Annotated[int, Field(ge=16, le=1_000_000)] = USUAL_POINTS,
+    points: Annotated[int, Field(ge=FEWEST_POINTS, le=1_000_000)] = USUAL_POINTS,
     seed: int = 0,
     split: Split = "test",
 ) -> robench.Dataset:

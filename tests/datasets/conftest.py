@@ -3,6 +3,29 @@ import numpy as np
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path_factory, monkeypatch):
+    """No test downloads, or touches the user's data or cache."""
+    monkeypatch.setenv("ROBENCH_OFFLINE", "1")
+    monkeypatch.setenv("ROBENCH_DATA", str(tmp_path_factory.mktemp("data")))
+    monkeypatch.setenv("ROBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def put(tmp_path):
+    """Writes text, bytes or a table of numbers at a path below the test's folder."""
+
+    def put_file(name, content, separator=" "):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, np.ndarray):
+            np.savetxt(path, content, "%.17g", separator)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return put_file
+
+
 @pytest.fixture
 def clouds():
     """Makes float32 clouds that are centred and touch the unit sphere."""

@@ -115,7 +115,7 @@ def test_a_mistyped_name(write):
 
 
 def test_folders_that_are_not_one_dataset(write, clouds, tmp_path):
-    assert "no .h5" in refusal(tmp_path)
+    assert "no cloud or mesh" in refusal(tmp_path)
     write("train.h5")
     assert "no file of the test split" in refusal(tmp_path)
     write("test0.h5")
@@ -130,9 +130,9 @@ def test_folders_that_are_not_one_dataset(write, clouds, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("shape_names.txt", "a\nb\nc".encode("utf-16"), "save it as UTF-8"),
+        ("shape_names.txt", b"a\0\x81b", "save it as UTF-8"),
         ("shape_names.txt", b"\n", "it is empty"),
-        ("shape_names.txt", b"a,b,c", "only 1 names"),
+        ("shape_names.txt", b"a,b", "only 2 names"),
         ("test_0_id2file.json", b"[", "not valid JSON"),
         ("test_0_id2file.json", b"{}", "not a list"),
         ("test_0_id2file.json", b'["a"]', "1 names for the 4 clouds"),

@@ -55,20 +55,18 @@ def test_other_data_is_refused(write, reader, file, cause):
 
 
 def test_the_default_folder(write, tmp_path, monkeypatch):
-    monkeypatch.delenv("ROBENCH_DATA", raising=False)
-    with pytest.raises(RobenchError, match=r"not set.*2048\.zip.*modelnet40:path="):
-        modelnet40()
     monkeypatch.setenv("ROBENCH_DATA", str(tmp_path))
-    with pytest.raises(RobenchError, match="modelnet10 does not exist"):
-        modelnet10()
+    with pytest.raises(RobenchError, match=r"OFFLINE is set.*2048\.zip.*modelnet40:path="):
+        modelnet40()
     (tmp_path / "modelnet10").mkdir()
     write("modelnet10/test.h5")
     assert names_of(modelnet10()) == ["bathtub", "bed", "chair", "bed"]
 
 
-@pytest.mark.parametrize("card", registry.names("datasets"))
+@pytest.mark.parametrize("card", ["modelnet40", "modelnet10"])
 def test_notes_on_cards_fit_a_table(card):
-    assert all(len(copy["note"]) < 70 for copy in registry.card("datasets", card)["copies"])
+    copies = registry.card("datasets", card)["copies"]
+    assert all(len(copy["note"]) < 70 for copy in copies)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Reading labelled clouds from HDF5 files."""
+"""From stored files to a named dataset in the benchmark's frame."""

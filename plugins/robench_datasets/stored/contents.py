@@ -7,12 +7,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from robench_datasets.common import MOST_CLOUDS, MOST_POINTS
+from robench_datasets.sources.places import FileFaultError
+
+_HIGHEST_INDEX = 2**31 - 1
 _PER_SAMPLE = ("points", "labels", "ids", "normals", "parts")
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """What one or more files hold. `up` is None where they do not tell."""
+    """What one or more files hold. `up` is None where they do not tell.
+
+    Clouds that were converted are already cut to size and normalised; only they have a `scale`.
+    """
 
     name: str
     points: NDArray[Any]
@@ -23,6 +30,8 @@ class Contents:
     classes: tuple[str, ...]
     part_names: tuple[str, ...]
     up: str | None
+    remarks: tuple[str, ...] = ()
+    scale: float | None = None
 
     def traits(self) -> dict[str, object]:
         """What files must share to be read as one dataset."""
@@ -38,7 +47,7 @@ class Contents:
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         """Only these samples; unnamed ones keep their row numbers as ids."""
-        taken = {field: array[rows] for field, array in self._arrays().items()}
+        taken = {field: array[rows] for field, array in self.arrays().items()}
         taken.setdefault("ids", rows.astype(np.str_))
         return replace(self, **taken)
 
@@ -46,9 +55,27 @@ class Contents:
         """These samples and then the others', which have the same `traits`."""
         joined: dict[str, Any] = {
             field: np.concatenate([array, *(getattr(other, field) for other in others)])
-            for field, array in self._arrays().items()
+            for field, array in self.arrays().items()
         }
         return replace(self, **joined)
 
-    def _arrays(self) -> dict[str, Any]:
+    def arrays(self) -> dict[str, Any]:
         return {name: array for name in _PER_SAMPLE if (array := getattr(self, name)) is not None}
+
+
+def check_size(count: int, size: int, points_so_far: int = 0) -> None:
+    if count > MOST_CLOUDS or points_so_far + count * size > MOST_POINTS:
+        raise FileFaultError(
+            f"{count:,} clouds of {size:,} points take the dataset past the limit of "
+            f"{MOST_CLOUDS:,} clouds or {MOST_POINTS:,} points in all; store a part of it"
+        )
+
+
+def indices(values: NDArray[Any], key: str) -> NDArray[np.int64]:
+    """Labels or part numbers, as whole numbers from 0."""
+    if values.dtype.kind not in "iuf":
+        raise FileFaultError(f"`{key}` holds {values.dtype}; store whole numbers from 0")
+    is_index = (values >= 0) & (values <= np.int64(_HIGHEST_INDEX)) & (values == values.round())
+    if not is_index.all():
+        raise FileFaultError(f"`{key}` holds {values[~is_index][0]}; store whole numbers from 0")
+    return np.asarray(values, np.int64)

@@ -1,67 +1,77 @@
-"""Which files a path stands for."""
+"""A folder's HDF5 files, read as one series."""
 
-import re
+from dataclasses import replace
 from pathlib import Path
 
-from robench import RobenchError, did_you_mean
-from robench_datasets.common import Split
+from robench import RobenchError
+from robench_datasets.layouts.naming import SPLIT_WORD
+from robench_datasets.sources.places import Place, size_of
+from robench_datasets.stored.contents import Contents
+from robench_datasets.stored.reader import holds_one_cloud, read
 from robench_datasets.stored.sidecars import listed_files
 
-_SUFFIXES = (".h5", ".hdf5")
-_SPLIT_WORD = re.compile(r"(?<![a-z])(test|train|val)(?:ing|id|idation)?(?![a-z])")
+HDF5_SUFFIXES = (".h5", ".hdf5")
 _MOST_NAMES_SHOWN = 4
 
 
 def holds_hdf5(path: Path) -> bool:
     """Whether the path is named as an HDF5 file, or is a folder with such a file in it."""
-    return bool(_hdf5_files(path)) if path.is_dir() else path.suffix.lower() in _SUFFIXES
+    return bool(hdf5_files(path)) if path.is_dir() else path.suffix.lower() in HDF5_SUFFIXES
 
 
-def series_name(file: Path) -> str:
+def hdf5_files(folder: Path) -> list[Place]:
+    # Archives made on macOS put a hidden twin, `._NAME`, beside each file.
+    named = (file for file in folder.glob("[!.]*") if file.suffix.lower() in HDF5_SUFFIXES)
+    return [file for file in sorted(named) if file.is_file()]
+
+
+def are_series(found: list[Place]) -> bool:
+    """Whether they hold labelled clouds, and not one cloud each."""
+    return bool(found) and not holds_one_cloud(min(found, key=size_of))
+
+
+def files_of(found: list[Place], split: str) -> list[Place]:
+    """Of one folder's files, those of the split in the order of their numbers."""
+    folder = found[0].parent
+    files = [file for file in found if _split_of(file) == split]
+    if not files and any(map(_split_of, found)):
+        raise RobenchError(
+            f"{folder}: no file of the {split} split among {_some(found)}; "
+            "choose another split, or name one file"
+        )
+    files = files or found
+    if len({_series_name(file) for file in files}) > 1:
+        raise RobenchError(f"{folder}: {_some(files)} are not one numbered series; name one file")
+    for listing in (f"{split}_files.txt", f"{split}_hdf5_file_list.txt"):
+        _check_complete(folder / listing, files)
+    return sorted(files, key=lambda file: (len(file.stem), file.name))
+
+
+def read_series(files: list[Place]) -> Contents:
+    pieces: list[Contents] = []
+    for file in files:
+        pieces.append(read(file, points_so_far=sum(piece.points.size // 3 for piece in pieces)))
+        for trait, value in pieces[0].traits().items():
+            if pieces[-1].traits()[trait] != value:
+                raise RobenchError(
+                    f"{file}: it differs from {files[0].name} in its {trait}; name one file"
+                )
+    first, *rest = pieces
+    name = _series_name(files[0]) or "hdf5"
+    return replace(first.followed_by(rest), name=name) if rest else first
+
+
+def _series_name(file: Place) -> str:
     """A file's name without suffix and serial number: `ply_data_test` for `ply_data_test0.h5`."""
     return file.stem.rstrip("0123456789").rstrip("_-.")
 
 
-def files_of(path: Path, split: Split) -> list[Path]:
-    """The file itself, or a folder's files of that split in the order of their numbers."""
-    if path.is_file():
-        return [path]
-    if not path.exists():
-        nearby = [file.name for file in _hdf5_files(path.parent)]
-        hint = did_you_mean(path.name, nearby) if nearby else "(name an HDF5 file or its folder)"
-        raise RobenchError(f"{path}: no such file or folder {hint}")
-    if not path.is_dir():
-        raise RobenchError(f"{path}: not a regular file; name an HDF5 file or its folder")
-
-    if not (found := _hdf5_files(path)):
-        inner = min((file.parent for file in path.glob("*/*.h5")), default=None)
-        hint = f"did you mean {inner}?" if inner else "only HDF5 is read, not meshes or text"
-        raise RobenchError(f"{path}: the folder has no .h5 or .hdf5 file ({hint})")
-    files = [file for file in found if _split_of(file) == split]
-    if not files and any(map(_split_of, found)):
-        raise RobenchError(
-            f"{path}: no file of the {split} split among {_some(found)}; "
-            "choose another split, or name one file"
-        )
-    files = files or found
-    if len({series_name(file) for file in files}) > 1:
-        raise RobenchError(f"{path}: {_some(files)} are not one numbered series; name one file")
-    _check_complete(path / f"{split}_files.txt", files)
-    return sorted(files, key=lambda file: (len(file.stem), file.name))
-
-
-def _hdf5_files(folder: Path) -> list[Path]:
-    # Archives made on macOS put a hidden twin, `._NAME`, beside each file.
-    named = (file for file in folder.glob("[!.]*") if file.suffix.lower() in _SUFFIXES)
-    return sorted(file for file in named if file.is_file())
-
-
-def _split_of(file: Path) -> str | None:
-    word = _SPLIT_WORD.search(file.stem.lower())
+def _split_of(file: Place) -> str | None:
+    word = SPLIT_WORD.search(file.stem.lower())
     return word[1] if word else None
 
 
-def _check_complete(listing: Path, files: list[Path]) -> None:
+def _check_complete(listing: Place, files: list[Place]) -> None:
     """A half-copied split would otherwise pass for the whole."""
     if missing := sorted(set(listed_files(listing)) - {file.name for file in files}):
         raise RobenchError(
@@ -70,6 +80,6 @@ def _check_complete(listing: Path, files: list[Path]) -> None:
         )
 
 
-def _some(files: list[Path]) -> str:
+def _some(files: list[Place]) -> str:
     names = ", ".join(file.name for file in files[:_MOST_NAMES_SHOWN])
     return names + (", ..." if len(files) > _MOST_NAMES_SHOWN else "")

@@ -23,15 +23,19 @@ def is_normalised(points: NDArray[Any]) -> NDArray[np.bool_]:
     """Which clouds have their mean at the origin and their farthest point at radius 1."""
     offsets = _lengths(np.einsum("bni->bi", points) / points.shape[1])
     radii = _lengths(points).max(axis=1)
-    return np.asarray((offsets <= _TOLERANCE) & (np.abs(radii - 1) <= _TOLERANCE))
+    return np.asarray((offsets <= _TOLERANCE) & is_unit(radii))
 
 
-def normalised(cloud: NDArray[Any]) -> NDArray[np.float64] | None:
-    """One cloud, centred and scaled; None if its points all coincide."""
+def is_unit(radius: Any) -> Any:
+    return abs(radius - 1) <= _TOLERANCE
+
+
+def normalised(cloud: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
+    """One cloud, centred and scaled, and its radius before: 0 if its points all coincide."""
     centred = cloud.astype(np.float64) - cloud[0]
     centred -= centred.mean(axis=0)
-    radius = _lengths(centred).max()
-    return centred / radius if 0 < radius < np.inf else None
+    radius = float(_lengths(centred).max())
+    return (centred / radius, radius) if 0 < radius < np.inf else (centred, 0.0)
 
 
 def unit_normals(normals: NDArray[Any]) -> NDArray[Any] | None:

@@ -1,41 +1,35 @@
 """From a path to a named dataset in the benchmark's frame."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from robench import Dataset, RobenchError
-from robench_datasets.common import USUAL_POINTS, Split
+from robench_datasets.common import USUAL_POINTS
+from robench_datasets.layouts.plan import Request
+from robench_datasets.sources.home import home_of
 from robench_datasets.stored import frame
 from robench_datasets.stored.contents import Contents
 from robench_datasets.stored.copies import has_published_classes, known_copy
-from robench_datasets.stored.folders import files_of, series_name
-from robench_datasets.stored.reader import USUAL_PREFIX, read
+from robench_datasets.stored.opening import Picker, contents_at
+from robench_datasets.stored.reader import USUAL_PREFIX
+from robench_datasets.stored.relabelling import relabelled
 
 
-def load(
-    path: Path,
-    *,
-    split: Split,
-    points: int | None,
-    up: frame.Axis | None = None,
-    relabel: Callable[[Contents], Contents] | None = None,
-) -> Dataset:
-    """Read a file or a folder. `relabel` may change the classes and leave samples out."""
-    path = Path(path).expanduser()
-    try:
-        contents = _read_all(files_of(path, split))
-    except OSError as error:
-        raise RobenchError(f"{error.filename or path}: cannot read it ({error.strerror})") from None
-    if relabel:
-        contents = relabel(contents)
-    if up:
-        contents = replace(contents, up=up)
+def load(path: Path | None, request: Request, pick: Picker | None = None) -> Dataset:
+    """Read a file, a folder or an archive; with no path, the request's published dataset."""
+    path = Path(path).expanduser() if path else home_of(request.card or "")
+    contents = contents_at(path, request, pick)
+    if request.card:
+        contents = relabelled(contents, request.card, path)
+    return _named(replace(contents, up=request.up or contents.up), request.points, path)
 
+
+def _named(contents: Contents, points: int | None, path: Path) -> Dataset:
     stored = contents.points.shape[1]
-    usual = min(stored, USUAL_POINTS)
+    is_converted = contents.scale is not None
+    usual = USUAL_POINTS if is_converted and points else min(stored, USUAL_POINTS)
     if points and points > stored:
         raise RobenchError(
             f"{path}: points={points}, but its clouds have {stored}; ask for at most that many"
@@ -50,24 +44,12 @@ def load(
         remarks = (
             "maybe not the papers' copy" if looks_published else "",
             "z up assumed" if contents.up is None else "",
+            *contents.remarks,
             dataset.note,
             f"first {usual} pts" if is_usual_size and stored > usual else "",
         )
         name, note = contents.name, "; ".join(filter(None, remarks))
     return replace(dataset, name=name if is_usual_size else f"{name}-{points}pts", note=note)
-
-
-def _read_all(files: list[Path]) -> Contents:
-    pieces: list[Contents] = []
-    for file in files:
-        pieces.append(read(file, points_so_far=sum(piece.points.size // 3 for piece in pieces)))
-        for trait, value in pieces[0].traits().items():
-            if pieces[-1].traits()[trait] != value:
-                raise RobenchError(
-                    f"{file}: it differs from {files[0].name} in its {trait}; name one file"
-                )
-    first, *rest = pieces
-    return replace(first.followed_by(rest), name=series_name(files[0]) or "hdf5") if rest else first
 
 
 def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
@@ -82,10 +64,12 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
     strays = np.flatnonzero(~frame.is_normalised(contents.points))
     if len(strays):
         points = points.copy()
+    radii = np.ones(len(points))
     for row in strays:
-        if (cloud := frame.normalised(points[row])) is None:
+        points[row], radii[row] = frame.normalised(points[row])
+        if not radii[row]:
             raise RobenchError(f"{path}: the points of row {row} coincide; remove that cloud")
-        points[row] = cloud
+    scale = contents.scale or float(np.median(radii))
 
     normals = contents.normals
     if normals is not None:
@@ -93,7 +77,7 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
     try:
         return Dataset(
             name=contents.name,
-            note="normalised" if len(strays) else "",
+            note="normalised" if len(strays) or not frame.is_unit(scale) else "",
             points=points,
             labels=contents.labels,
             classes=contents.classes,
@@ -101,6 +85,8 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
             normals=normals,
             parts=None if contents.parts is None else contents.parts[:, :size],
             part_names=contents.part_names,
+            source_up=contents.up,
+            source_scale=scale,
         )
     except RobenchError as error:
         raise RobenchError(f"{path}: {error}") from None

@@ -1,0 +1,42 @@
+"""A user's own clouds and meshes."""
+
+from pathlib import Path
+
+import robench
+from robench_datasets.common import CloudSize, StoredSplit
+from robench_datasets.formats import READERS
+from robench_datasets.layouts.plan import Request
+from robench_datasets.sources.places import reading
+from robench_datasets.sources.tree import walk
+from robench_datasets.stored.frame import Axis
+from robench_datasets.stored.loading import load
+
+
+def _holds_clouds(path: Path) -> bool:
+    with reading(path):
+        found = walk(path) if path.is_dir() else [path]
+        return any(file.suffix.lower() in (*READERS, ".zip") for file in found)
+
+
+@robench.about(opens=_holds_clouds)
+def files(
+    *,
+    path: Path,
+    points: CloudSize | None = None,
+    up: Axis | None = None,
+    split: StoredSplit = "test",
+    label: str | None = None,
+    pad: bool = False,
+) -> robench.Dataset:
+    """Clouds and meshes: OFF, PLY, OBJ, STL, PCD, XYZ, TXT, CSV, PTS, NPY, NPZ or HDF5.
+
+    Args:
+        path: A folder of class folders, a folder of files, a zip archive of either, or one file.
+        points: How many points to draw from each. By default 1,024, or all if every cloud is
+            smaller.
+        up: The axis that points up in the files. By default z is assumed.
+        split: Which part to read, where folders or lists tell test from train.
+        label: The class of every cloud. By default its folder's name, or else the start of its own.
+        pad: Repeat the points of a cloud that has too few, rather than refuse it.
+    """
+    return load(path, Request(split, points, up, label, pad))

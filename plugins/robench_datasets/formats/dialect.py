@@ -1,0 +1,92 @@
+"""How a table of points is written: its separator and its decimal mark."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from robench_datasets.sources.places import FileFaultError
+
+# In the order of preference; None is any run of white space.
+_SEPARATORS = (";", "|", None, "\t", ",")
+_NUMBER = re.compile(r"[-+]?([.,]?\d+([.,]\d+)*\.?(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
+_WHOLE = re.compile(r"[-+]?\d+", re.A)
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def cells_of(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return [cell.strip('"') for cell in line.split()]
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+    except csv.Error:
+        return []
+
+
+def separator_and_width(sample: Sequence[str]) -> tuple[str | None, int]:
+    """The separator that splits most lines into one number of cells, three of them numbers."""
+    votes: Counter[tuple[str | None, int]] = Counter()
+    for separator in _SEPARATORS:
+        for line in sample:
+            if separator is None or separator in line:
+                cells = cells_of(line, separator)
+                votes[separator, len(cells)] += sum(map(is_number, cells)) >= 3
+    if not +votes:
+        raise FileFaultError(
+            "no line has three numbers, as x y z; if it is not a cloud, move it elsewhere"
+        )
+    return votes.most_common(1)[0][0]
+
+
+def refuse_split_decimals(rows: Sequence[Sequence[str]]) -> None:
+    """`1,5,2,5,3,5` without a header is three decimals as well as six whole numbers."""
+    if all(
+        len(row) >= 6 and all(map(_WHOLE.fullmatch, row[:6])) and "".join(row[1:6:2]).isdecimal()
+        for row in rows
+    ):
+        raise FileFaultError(
+            f"in {','.join(rows[0][:6])} a comma may separate columns or mark decimals; "
+            "save it with decimal points, or put a header such as x,y,z,r,g,b on top"
+        )
+
+
+def number_reader(cells: Sequence[str]) -> Callable[[str], float] | None:
+    """What reads numbers written like these; None if they have no commas."""
+    if not (example := next((cell for cell in cells if "," in cell), None)):
+        return None
+    readers = [partial(_number, mark) for mark in (",", ".")]
+    fitting = [read for read in readers if _reads_all(read, cells)]
+    if not fitting:
+        raise FileFaultError(f"it mixes decimal commas, as in {example}, and decimal points")
+    # If all are like 1,234 the two readings differ by a factor only, which scaling removes.
+    alike = all(cell.count(",") == 1 and "." not in cell for cell in cells if cell != "0")
+    if len(fitting) > 1 and not alike:
+        raise FileFaultError(
+            f"in {example} the comma may mark decimals or thousands; "
+            "save it with decimal points and without thousands separators"
+        )
+    return fitting[0]
+
+
+def _number(mark: str, cell: str) -> float:
+    other = "." if mark == "," else ","
+    if other in cell and not _GROUPED[mark].fullmatch(cell.strip()):
+        raise ValueError(cell)
+    return float(cell.replace(other, "").replace(mark, "."))
+
+
+def _reads_all(read: Callable[[str], float], cells: Sequence[str]) -> bool:
+    try:
+        for cell in cells:
+            read(cell)
+    except ValueError:
+        return False
+    return True

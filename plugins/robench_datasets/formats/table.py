@@ -1,0 +1,154 @@
+"""Tables of points: XYZ, TXT, CSV and PTS."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robench_datasets.formats import dialect
+from robench_datasets.formats.lines import Lines
+from robench_datasets.formats.shape import (
+    NORMAL_NAMES,
+    XYZ,
+    Shape,
+    are_normals,
+    check_count,
+    from_fields,
+)
+from robench_datasets.sources.places import FileFaultError
+
+Rows = Sequence[Sequence[str]]
+Columns = dict[int, str]
+
+_SAMPLE_LINES = 100
+_COUNT = re.compile(r'[\s"]*(\d{1,18})([\s,;|"]+\d)?[\s,;|"]*', re.A)
+_UNIT = re.compile(r"\s*[(\[].*?[)\]]|[ _](mm|cm|m)\b")
+_ALIASES = {"easting": "x", "northing": "y", "elevation": "z", "height": "z", "altitude": "z"}
+_ALIASES |= {f"points:{at}": name for at, name in enumerate(XYZ)}
+_ALIASES |= dict(zip(NORMAL_NAMES[1], NORMAL_NAMES[0], strict=True))
+_AFFIX = re.compile(r"^(pos(ition)?|point|coord)[ _.]?(?=[xyz]$)|(?<=^[xyz])[ _.]?(pos|coord\w*)$")
+_DEGREES = {"lat", "latitude", "lon", "long", "longitude"}
+_ROW_NUMBER = "row number"
+
+
+def read_table(data: bytes) -> Shape:
+    return from_fields(table_records(data))
+
+
+def table_records(data: bytes, extra: Columns | None = None) -> NDArray[Any]:
+    """The columns x, y and z, normals if there are any, and the `extra` ones by position."""
+    lines = Lines(data)
+    check_count(lines.text.count(b"\n"), "lines")
+    sample = list(islice(lines, _SAMPLE_LINES))
+    separator, width = dialect.separator_and_width(sample)
+    split = [dialect.cells_of(line, separator) for line in sample]
+    rows = [cells for cells in split if len(cells) == width and _is_point(cells)]
+    # Among whole numbers, 0 1 2 is a point like any other.
+    if _numbers_columns(rows[0]) and any("." in cell for row in rows for cell in row):
+        del rows[0]
+    top = split.index(rows[0])
+
+    columns = _named_columns([*reversed(sample[:top]), *lines.comments], separator, width)
+    if not columns and separator == ",":
+        dialect.refuse_split_decimals(rows)
+    columns = columns or _likely_columns(rows, width)
+    numbers = [row[at] for row in rows for at in columns]
+    convert = dialect.number_reader([cell for cell in numbers if dialect.is_number(cell)])
+    if len(columns) < 6:
+        columns |= _unnamed_normals(rows, max(columns) + 1, convert or float)
+    columns |= extra or {}
+
+    lines.rewind()
+    declared = _pass_heading(lines, top, separator, width)
+    names = [columns.get(at) for at in range(width)]
+    records = lines.records(iter(lines), names, separator, convert)
+    if declared not in (None, len(records)):
+        raise FileFaultError(
+            f"it has {len(records):,} points, but the count on top is {declared:,}: "
+            "it is cut short, or the count is wrong"
+        )
+    if _ROW_NUMBER in names and not (np.diff(records[_ROW_NUMBER]) > 0).all():
+        raise FileFaultError(
+            "its first column may be x or a row number; put a header such as id x y z on top"
+        )
+    return records
+
+
+def _is_point(cells: Sequence[str]) -> bool:
+    return sum(map(dialect.is_number, cells)) >= 3
+
+
+def _numbers_columns(cells: Sequence[str]) -> bool:
+    """Whether it is the header that pandas gives unnamed columns: 0, 1, 2."""
+    named = [cell for cell in cells if cell]
+    return len(named) >= 3 and named == [str(at) for at in range(len(named))]
+
+
+def _pass_heading(lines: Lines, count: int, separator: str | None, width: int) -> int | None:
+    """Take the titles and the header, and return the number of points if that is among them."""
+    declared = None
+    for line in islice(lines, count):
+        cells = dialect.cells_of(line, separator)
+        numbers = sum(map(dialect.is_number, cells))
+        if _numbers_columns(cells):
+            continue
+        if found := _COUNT.fullmatch(line):
+            declared = int(found[1])
+        elif numbers and 2 * numbers >= len(cells) and dialect.is_number(cells[0]):
+            raise lines.fault(f"is not a point of {width} columns")
+    return declared
+
+
+def _named_columns(headings: Sequence[str], separator: str | None, width: int) -> Columns:
+    for heading in headings:
+        plain = _UNIT.sub("", heading.lower())
+        for cells in (dialect.cells_of(plain, separator), re.split(r"[\s,;]+", plain.strip())):
+            names = _usual_names(cells)
+            # R leaves the column of row names without a heading, and quotes the others.
+            shift = int('"' in heading and len(names) == width - 1)
+            if set(XYZ) <= set(names) and len(names) + shift == width:
+                wanted = XYZ + NORMAL_NAMES[0] * (set(NORMAL_NAMES[0]) <= set(names))
+                return {names.index(name) + shift: name for name in wanted}
+            if len(_DEGREES & set(names)) > 1:
+                raise FileFaultError(
+                    "it has latitudes and longitudes; project them to metres, as x and y"
+                )
+    return {}
+
+
+def _usual_names(cells: Sequence[str]) -> list[str]:
+    names = [_AFFIX.sub("", cell) for cell in cells]
+    aliases = {alias: name for alias, name in _ALIASES.items() if name not in names}
+    return [aliases.get(name, name) for name in names]
+
+
+def _likely_columns(rows: Rows, width: int) -> Columns:
+    """The first three columns of numbers side by side, but for one that counts the rows."""
+    tally = Counter(at for row in rows for at, cell in enumerate(row) if dialect.is_number(cell))
+    numeric = {at for at, count in tally.items() if 2 * count > len(rows)}
+    start = next((at for at in range(width) if {at, at + 1, at + 2} <= numeric), None)
+    if start is None:
+        raise FileFaultError("no three columns side by side are numbers; head them x, y and z")
+    is_numbered = start + 3 in numeric and _counts_rows([row[start : start + 2] for row in rows])
+    return dict(enumerate((_ROW_NUMBER, *XYZ) if is_numbered else XYZ, start))
+
+
+def _counts_rows(pairs: Rows) -> bool:
+    """Whole numbers that rise: by one, or by any steps if the next column has fractions."""
+    if len(pairs) < 3 or not all(first.isdecimal() for first, _ in pairs):
+        return False
+    steps = np.diff([float(first) for first, _ in pairs])
+    has_fractions = not all(second.lstrip("+-").isdecimal() for _, second in pairs)
+    return bool((steps > 0).all() and (has_fractions or steps.max() == 1))
+
+
+def _unnamed_normals(rows: Rows, start: int, convert: Callable[[str], float]) -> Columns:
+    try:
+        vectors = np.array([[*map(convert, row[start : start + 3])] for row in rows])
+    except ValueError:
+        return {}
+    return dict(enumerate(NORMAL_NAMES[0], start)) if are_normals(vectors) else {}

@@ -1,0 +1,196 @@
+"""Clouds in class folders, or named by class. Folders or lists may tell test from train."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+from robench import Dataset, RobenchError, did_you_mean, registry
+from robench_datasets.formats import READERS
+from robench_datasets.layouts.naming import class_named, split_named
+from robench_datasets.layouts.plan import Member, Plan, Request
+from robench_datasets.sources import lists
+from robench_datasets.sources.tree import Tree
+
+Keys = list[PurePosixPath]
+
+_CLASS_LIST = re.compile(r"(.+_)?(shape_names|class_?names|classes|categories)\.(txt|csv)", re.I)
+_SPLIT_LIST = re.compile(r"(?:(.+)_)?(test|train|val)(?:_files|_list)?\.txt", re.I)
+_TEXT = {".txt", ".csv", ".tsv"}
+_UNREAD_CLOUDS = {".las", ".laz", ".e57", ".glb", ".gltf", ".fbx", ".dae", ".3ds", ".vtk", ".bin"}
+_UNREAD_CLOUDS |= {".gz", ".zip", ".pkl", ".pt", ".mat", ".part", ".partial", ".crdownload"}
+_COMPANIONS = {".mtl", ".png", ".jpg", ".jpeg", ".bmp", ".json", ".md", ".pdf", ".py", ".seg"}
+
+logger = logging.getLogger("robench")
+
+
+def class_folders(tree: Tree, request: Request) -> Plan:
+    keys = cloud_keys(tree)
+    if not keys:
+        raise RobenchError(f"{tree.path}: no cloud or mesh in it; {_formats()}")
+    _check_the_rest(tree, keys)
+    named, remarks = _classes_of(tree, keys, request.label)
+    prefix, listing = _split_list(tree, request)
+    chosen = _listed(tree, listing, keys) if listing else _in_split(tree, keys, request.split)
+
+    # From all splits, so that a class has one number in each.
+    classes = _class_list(tree, prefix) if not request.label else ()
+    classes = classes or tuple(sorted({_plain(n): n for n in sorted(named.values())}.values()))
+    numbers = {_plain(name): number for number, name in enumerate(classes)}
+    wanted = registry.card("datasets", request.card)["classes"] if request.card else classes
+    # Of a larger set, only the card's classes are converted.
+    kept = set(map(_plain, wanted)) if len(wanted) < len(classes) else set(numbers)
+    members, stems = [], Counter(key.stem for key in chosen)
+    for key in chosen:
+        if (name := _plain(named[key])) not in numbers:
+            raise RobenchError(
+                f"{tree.files[key]}: its class '{named[key]}' is not in the list of classes "
+                f"{did_you_mean(named[key], classes)}"
+            )
+        if name in kept:
+            sample = key.stem if stems[key.stem] == 1 else str(key)
+            members.append(Member(sample, numbers[name], (tree.files[key],)))
+
+    suffixes = {key.suffix.lower() for key in chosen}
+    if prefix.startswith("modelnet") and suffixes == {".txt"}:
+        return Plan(tree.name, classes, members, up="y", takes_first=True)
+    is_raw = (request.card or tree.name).lower().startswith("modelnet") and suffixes == {".off"}
+    return Plan(tree.name, classes, members, up="z" if is_raw else None, remarks=remarks)
+
+
+def cloud_keys(tree: Tree) -> Keys:
+    """The files that hold clouds. Text beside the class folders is taken for lists."""
+    keys = [key for key in tree.files if key.suffix.lower() in READERS]
+    if tree.path.is_file() and tree.path in tree.files.values():
+        return keys
+    keys = [key for key in keys if not _CLASS_LIST.fullmatch(key.name)]
+    deepest = max((len(_folders(key)) for key in keys), default=0)
+    return [
+        key
+        for key in keys
+        if _folders(key)
+        or key.suffix.lower() not in _TEXT
+        or not (deepest or _SPLIT_LIST.fullmatch(key.name))
+    ]
+
+
+def _plain(name: str) -> str:
+    return Dataset.plain_name(name)
+
+
+def _formats() -> str:
+    return "the formats read are " + " ".join(READERS)
+
+
+def _folders(key: PurePosixPath) -> list[str]:
+    return [name for name in key.parent.parts if not split_named(name)]
+
+
+def _check_the_rest(tree: Tree, keys: Keys) -> None:
+    """A cloud that cannot be read must not pass for a stray file."""
+    folders, stems = {key.parent for key in keys}, {key.with_suffix("") for key in keys}
+    rest = [
+        key
+        for key in tree.files
+        if (key.parent in folders or key.parent.parts)
+        and key.suffix.lower() not in READERS.keys() | _COMPANIONS
+        and key.with_suffix("") not in stems
+    ]
+    for key in rest:
+        if key.suffix.lower() in _UNREAD_CLOUDS:
+            raise RobenchError(f"{tree.files[key]}: convert it or move it away; {_formats()}")
+    if rest:
+        logger.warning(
+            f"Passed over {len(rest)} file(s) of no known format, such as {tree.files[rest[0]]}"
+        )
+
+
+def _classes_of(
+    tree: Tree, keys: Keys, label: str | None
+) -> tuple[dict[PurePosixPath, str], tuple[str, ...]]:
+    """Each file's class, and a remark if that rests on file names."""
+    if label:
+        return dict.fromkeys(keys, label), ()
+    folders = {key: _folders(key) for key in keys}
+    if not any(folders.values()):
+        above = (
+            *tree.path.resolve().parent.parts,
+            *([tree.name] if tree.name != keys[0].name else []),
+        )
+        named = {key: class_named(key.stem, above) for key in keys}
+        return named, ("class from file name",)
+    # Folders that wrap all the classes are not classes.
+    levels = zip(*folders.values(), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    depth = max(min(shared, max(map(len, folders.values())) - 1), 0)
+    for key in keys:
+        if len(folders[key]) <= depth:
+            raise RobenchError(
+                f"{tree.files[key]}: it lies beside the class folders; move it into one, or away"
+            )
+    return {key: folders[key][depth] for key in keys}, ()
+
+
+def _in_split(tree: Tree, keys: Keys, split: str) -> Keys:
+    by_split = defaultdict(list)
+    for key in keys:
+        by_split[next(filter(None, map(split_named, key.parent.parts)), "")].append(key)
+    if list(by_split) == [""]:
+        return keys
+    if "" in by_split:
+        raise RobenchError(
+            f"{tree.files[by_split[''][0]]}: it is in no train or test folder, as the others are; "
+            "move it into one, or away"
+        )
+    if split not in by_split:
+        raise RobenchError(
+            f"{tree.path}: no {split} folder with clouds; choose split={' or '.join(by_split)}"
+        )
+    return by_split[split]
+
+
+def _split_list(tree: Tree, request: Request) -> tuple[str, PurePosixPath | None]:
+    """The list of the split's samples, such as `modelnet40_test.txt`, and its prefix."""
+    found: dict[str, dict[str, PurePosixPath]] = defaultdict(dict)
+    for key in tree.files:
+        if (
+            len(tree.files) > 1
+            and (match := _SPLIT_LIST.fullmatch(str(key)))
+            and "/" not in str(key)
+        ):
+            found[(match[1] or "").lower()][match[2].lower()] = key
+    if not found:
+        return "", None
+    # The longest list of classes sorts last: modelnet40 after modelnet10.
+    prefix = request.card if request.card in found else max(found)
+    if request.split not in found[prefix]:
+        raise RobenchError(
+            f"{tree.path}: no list of the {request.split} split; "
+            f"choose split={' or '.join(found[prefix])}"
+        )
+    return prefix, found[prefix][request.split]
+
+
+def _listed(tree: Tree, listing: PurePosixPath, keys: Keys) -> Keys:
+    """Entries are only looked up among the clouds found, so a list cannot lead elsewhere."""
+    by_name = defaultdict(list)
+    for key in keys:
+        for name in {key.stem, key.name, str(key), str(key.with_suffix(""))}:
+            by_name[name].append(key)
+    chosen = set()
+    for line in lists.lines_of(tree.files[listing]):
+        entry = line.replace("\\", "/").removeprefix("./")
+        # A label may follow the name.
+        found = by_name.get(entry) or by_name.get(re.split(r"[\s,;]", entry)[0], [])
+        if len(found) != 1:
+            cause = "several files have that name" if found else "that file is missing"
+            raise RobenchError(f"{tree.files[listing]}: it lists {line!r}, but {cause}")
+        chosen.add(found[0])
+    return sorted(chosen)
+
+
+def _class_list(tree: Tree, prefix: str) -> tuple[str, ...]:
+    found = [key for key in tree.files if not key.parent.parts and _CLASS_LIST.fullmatch(key.name)]
+    found = [key for key in found if key.name.lower().startswith(prefix)] or found
+    return lists.class_names(tree.files[found[-1]]) if found else ()

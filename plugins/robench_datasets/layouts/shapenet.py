@@ -1,0 +1,86 @@
+"""ShapeNet-part as text: a folder for each synset, and lists of the splits."""
+
+from functools import partial
+from itertools import accumulate
+from pathlib import PurePosixPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robench import RobenchError, registry
+from robench_datasets.formats import read_shape
+from robench_datasets.formats.lines import Lines
+from robench_datasets.formats.shape import Shape, from_fields
+from robench_datasets.formats.table import table_records
+from robench_datasets.layouts.plan import Member, Plan, Request
+from robench_datasets.sources import lists
+from robench_datasets.sources.places import FileFaultError, bytes_of, reading
+from robench_datasets.sources.tree import Tree
+from robench_datasets.stored.relabelling import part_names
+
+_CARD = registry.card("datasets", "shapenet-part")
+_FIRST_PARTS = (0, *accumulate(_CARD["parts"]))
+_PART_COLUMN = 6
+
+
+def shapenet_text(tree: Tree, request: Request) -> Plan | None:
+    """None if the tree is not in this layout."""
+    listings = tree.named(f"shuffled_{request.split}_file_list.json")
+    if not listings:
+        if tree.named("synsetoffset2category.txt"):
+            raise RobenchError(
+                f"{tree.path}: train_test_split/shuffled_{request.split}_file_list.json is missing"
+            )
+        return None
+    root, listing = listings[0].parent.parent, tree.files[listings[0]]
+    members = []
+    for entry in sorted(map(PurePosixPath, set(lists.names_in_json(listing)))):
+        synset, name = entry.parent.name, entry.name
+        keys = [root / synset / f"{name}.txt"]
+        if keys[0] not in tree.files:
+            keys = [
+                root / synset / f"points/{name}.pts",
+                root / synset / f"points_label/{name}.seg",
+            ]
+        if synset not in _CARD["synsets"] or not all(key in tree.files for key in keys):
+            raise RobenchError(f"{listing}: it lists {synset}/{name}, which is missing")
+        members.append(
+            Member(name, _CARD["synsets"].index(synset), tuple(map(tree.files.__getitem__, keys)))
+        )
+    return Plan(
+        "shapenet-part",
+        tuple(_CARD["classes"]),
+        members,
+        up="y",
+        pad=True,
+        part_names=part_names(_CARD),
+        read=_read,
+    )
+
+
+def _read(member: Member) -> Shape:
+    first, end = _FIRST_PARTS[member.label : member.label + 2]
+    if len(member.files) == 1:
+        return read_shape(member.files[0], partial(_with_parts, range(first, end)))
+    cloud = read_shape(member.files[0])
+    with reading(member.files[1]):
+        lines = Lines(bytes_of(member.files[1]))
+        parts = lines.records(lines.take(len(cloud.points), "labels"), ["part"])["part"]
+        lines.end()
+        # These count from 1 within the class.
+        return cloud._replace(parts=_parts(parts, range(1, end - first + 1)) + first - 1)
+
+
+def _with_parts(allowed: range, data: bytes) -> Shape:
+    records = table_records(data, {_PART_COLUMN: "part"})
+    if "part" not in (records.dtype.names or ()):
+        raise FileFaultError("its rows are not x y z nx ny nz part")
+    return from_fields(records)._replace(parts=_parts(records["part"], allowed))
+
+
+def _parts(numbers: NDArray[np.float64], allowed: range) -> NDArray[np.int64]:
+    if not (fits := np.isin(numbers, allowed)).all():
+        raise FileFaultError(
+            f"part {numbers[~fits][0]:g} is outside its class's, {allowed[0]} to {allowed[-1]}"
+        )
+    return numbers.astype(np.int64)

@@ -1,0 +1,57 @@
+"""ScanObjectNN."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import robench
+from robench import registry
+from robench_datasets.common import CloudSize, Split
+from robench_datasets.layouts.plan import Request
+from robench_datasets.sources.places import Place
+from robench_datasets.sources.tree import Tree
+from robench_datasets.stored.loading import load
+
+Variant = Literal["pb_t50_rs", "obj_bg", "obj_only"]
+
+_FILES = {
+    "pb_t50_rs": ("main_split", "objectdataset_augmentedrot_scale75.h5"),
+    "obj_bg": ("main_split", "objectdataset.h5"),
+    "obj_only": ("main_split_nobg", "objectdataset.h5"),
+}
+
+
+@robench.about(citation=registry.card("datasets", "scanobjectnn")["citation"])
+def scanobjectnn(
+    *,
+    path: Path | None = None,
+    variant: Variant = "pb_t50_rs",
+    split: Split = "test",
+    points: CloudSize | None = None,
+) -> robench.Dataset:
+    """ScanObjectNN: scans of real objects in 15 classes, from its HDF5 files.
+
+    Args:
+        path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/scanobjectnn`.
+        variant: `pb_t50_rs` is shifted, turned and scaled, and the hardest; `obj_bg` is the object
+            with its background; `obj_only` is without.
+        split: Which part to read.
+        points: Keep the first this many points of each cloud. By default 1,024.
+    """
+    return load(path, Request(split, points, card="scanobjectnn"), partial(_pick, variant, split))
+
+
+def _pick(variant: Variant, split: Split, tree: Tree) -> tuple[list[Place], str]:
+    folder, ending = _FILES[variant]
+    name = f"{'training' if split == 'train' else split}_{ending}"
+    homes = {key: key.parent.name or tree.name for key in tree.named(name)}
+    # Files taken out of their folder count too, but not those of another split or variant.
+    keys = [key for key, home in homes.items() if home == folder] or [
+        key for key, home in homes.items() if "split" not in home
+    ]
+    if len(keys) != 1:
+        cause = "is there several times" if keys else "is not there"
+        raise robench.RobenchError(
+            f"{tree.path}: {folder}/{name} {cause}; choose another variant, or name one file"
+        )
+    return [tree.files[keys[0]]], f"scanobjectnn-{variant}" + "-train" * (split == "train")

@@ -1,0 +1,1 @@
+"""Where data lies: files, folders, zip archives and downloads."""

@@ -1,0 +1,78 @@
+"""Converted data, kept until its sources, its options or this package change."""
+
+import hashlib
+import json
+import logging
+import os
+import zipfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from robench_datasets.sources.places import Place, reading, stamp_of
+from robench_datasets.stored.contents import Contents
+
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
+
+logger = logging.getLogger("robench")
+
+
+def cached(
+    request: object, facts: object, sources: Iterable[Place], make: Callable[[], Contents]
+) -> Contents:
+    """One entry for each request, replaced when the facts or the source files change."""
+    folder = Path(os.environ.get("ROBENCH_CACHE") or user_cache_path("robench")).expanduser()
+    entry = folder / "datasets" / f"{_digest(request)[:32]}.npz"
+    stamp = _digest([_code_digest(), facts, *map(_stamp, sources)])
+    # An entry that is missing or damaged is simply made again.
+    with suppress(*_DAMAGE), entry.open("rb") as file, np.load(file) as stored:
+        if stored["stamp"] == stamp:
+            return _contents(stored)
+    contents = make()
+    try:
+        _write(entry, stamp, contents)
+    except OSError as error:
+        logger.warning(
+            f"{entry.parent}: cannot keep the converted data ({error.strerror}); "
+            "set ROBENCH_CACHE to another folder"
+        )
+    return contents
+
+
+def _stamp(file: Place) -> tuple[object, ...]:
+    with reading(file):
+        return file.name, stamp_of(file)
+
+
+def _contents(stored: np.lib.npyio.NpzFile) -> Contents:
+    fields = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in json.loads(stored["fields"].item()).items()
+    }
+    arrays = {name: stored[name] for name in stored if name not in ("stamp", "fields")}
+    return Contents(**fields, **arrays)
+
+
+def _write(entry: Path, stamp: str, contents: Contents) -> None:
+    arrays = contents.arrays()
+    fields = {name: value for name, value in vars(contents).items() if name not in arrays}
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=entry.parent) as scratch:
+        written = Path(scratch, entry.name)
+        np.savez(written, stamp=stamp, fields=json.dumps(fields), **arrays)
+        written.replace(entry)
+
+
+@cache
+def _code_digest() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return _digest([file.read_bytes() for file in files])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

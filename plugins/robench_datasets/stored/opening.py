@@ -1,0 +1,85 @@
+"""From a path to its contents, whatever the layout."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import h5py
+
+from robench import RobenchError, did_you_mean
+from robench_datasets.layouts.class_folders import class_folders, cloud_keys
+from robench_datasets.layouts.plan import Request
+from robench_datasets.layouts.shapenet import shapenet_text
+from robench_datasets.sources.places import Place, reading
+from robench_datasets.sources.tree import Tree, is_zip, opened
+from robench_datasets.stored import folders
+from robench_datasets.stored.cache import cached
+from robench_datasets.stored.contents import Contents
+from robench_datasets.stored.conversion import convert
+from robench_datasets.stored.reader import holds_one_cloud, read
+from robench_datasets.stored.stacks import read_stack
+
+Picker = Callable[[Tree], tuple[list[Place], str]]
+
+
+def contents_at(path: Path, request: Request, pick: Picker | None = None) -> Contents:
+    """`pick` chooses and names the HDF5 files of a folder or archive with several datasets."""
+    with reading(path):
+        _check_exists(path)
+        pick = pick if path.is_dir() or is_zip(path) else None
+        if not pick and (contents := _direct(path, request)):
+            return contents
+        with opened(path) as tree:
+            files, name = pick(tree) if pick else (_series_in(tree, request), "")
+            contents = _series(tree, files) if files else _converted(tree, request)
+            return replace(contents, name=name or contents.name)
+
+
+def _check_exists(path: Path) -> None:
+    if not path.exists():
+        nearby = [file.name for file in path.parent.glob("[!.]*")]
+        hint = did_you_mean(path.name, nearby) if nearby else ""
+        raise RobenchError(f"{path}: no such file or folder {hint}".rstrip())
+    if not (path.is_file() or path.is_dir()):
+        raise RobenchError(f"{path}: not a regular file; name a file or a folder")
+
+
+def _direct(path: Path, request: Request) -> Contents | None:
+    """Arrays of many clouds need no conversion."""
+    if path.is_dir():
+        found = folders.hdf5_files(path)
+        is_series = folders.are_series(found)
+        return folders.read_series(folders.files_of(found, request.split)) if is_series else None
+    if path.suffix.lower() in (".npy", ".npz"):
+        return read_stack(path, request)
+    is_hdf5 = folders.holds_hdf5(path) or h5py.is_hdf5(path)
+    return read(path) if is_hdf5 and not holds_one_cloud(path) else None
+
+
+def _series_in(tree: Tree, request: Request) -> list[Place]:
+    """The split's files, if the tree's clouds are one folder of labelled HDF5 files."""
+    keys = [key for key in tree.files if key.suffix.lower() in folders.HDF5_SUFFIXES]
+    if {key.suffix.lower() for key in cloud_keys(tree)} - {".txt", *folders.HDF5_SUFFIXES}:
+        return []
+    found = [tree.files[key] for key in keys]
+    if len({key.parent for key in keys}) != 1 or not folders.are_series(found):
+        return []
+    return folders.files_of(found, request.split)
+
+
+def _series(tree: Tree, files: list[Place]) -> Contents:
+    read_all = partial(folders.read_series, files)
+    if not is_zip(tree.path):
+        return read_all()
+    return cached((tree.path.resolve(), *map(str, files)), (), [tree.path], read_all)
+
+
+def _converted(tree: Tree, request: Request) -> Contents:
+    plan = shapenet_text(tree, request) or class_folders(tree, request)
+    # The clouds are turned upright afterwards, so one conversion serves every axis.
+    request = request._replace(up=None)
+    facts = plan.name, plan.classes, plan.up, plan.remarks, [each[:2] for each in plan.members]
+    sources = (file for member in plan.members for file in member.files)
+    make = partial(convert, plan, request, tree.path)
+    return cached((tree.path.resolve(), request), facts, sources, make)

@@ -1,0 +1,64 @@
+"""Giving data the classes of the published dataset that it is said to be."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robench import Dataset, RobenchError, registry
+from robench_datasets.stored.contents import Contents
+
+
+def part_names(card: dict[str, Any]) -> tuple[str, ...]:
+    """Parts numbered within their class, such as `chair_1`."""
+    counts = zip(card["classes"], card.get("parts", ()), strict=False)
+    return tuple(f"{name}_{part + 1}" for name, count in counts for part in range(count))
+
+
+def relabelled(contents: Contents, name: str, path: Path) -> Contents:
+    """The samples of the card's classes, labelled in the card's order."""
+    card = registry.card("datasets", name)
+    wanted = tuple(card["classes"])
+    whole = tuple(registry.card("datasets", card.get("subset_of", name))["classes"])
+    highest = contents.labels.max()
+    stored = contents.classes or (wanted if highest < len(wanted) else whole)
+    if highest >= len(stored):
+        raise RobenchError(
+            f"{path}: label {highest} is not one of {card['title']}'s; "
+            "open other data by its plain path"
+        )
+    _check_classes(stored, whole, name, path)
+
+    numbers = {Dataset.plain_name(each): number for number, each in enumerate(wanted)}
+    matched = np.array([numbers.get(Dataset.plain_name(each), -1) for each in stored])
+    labels, known = matched[contents.labels], int((matched >= 0).sum())
+    contents = replace(contents, labels=labels, classes=wanted, up=contents.up or card.get("up"))
+    if known < len(wanted):
+        contents = replace(
+            contents, remarks=(*contents.remarks, f"{known} of {len(wanted)} classes")
+        )
+    if contents.parts is not None and not contents.part_names:
+        contents = replace(contents, part_names=part_names(card))
+        if contents.part_names and (part := np.max(contents.parts)) >= len(contents.part_names):
+            raise RobenchError(f"{path}: part {part} is not one of {card['title']}'s")
+    if known == len(stored):
+        return contents
+    if labels.max() < 0:
+        raise RobenchError(f"{path}: no sample is of a class of {name}; try {card['subset_of']}")
+    return replace(contents.take(np.flatnonzero(labels >= 0)), name=f"{name}-of-{contents.name}")
+
+
+def _check_classes(stored: tuple[str, ...], whole: tuple[str, ...], name: str, path: Path) -> None:
+    allowed = set(map(Dataset.plain_name, whole))
+    if odd := [each for each in stored if Dataset.plain_name(each) not in allowed]:
+        raise RobenchError(
+            f"{path}: it has the class '{min(odd)}', so it is not {name}; open it by its plain path"
+        )
+    for other in registry.names("datasets"):
+        card = registry.card("datasets", other)
+        if card.get("subset_of") == name and set(stored) == set(card["classes"]):
+            raise RobenchError(
+                f"{path}: it lists {len(stored)} classes, so it is not {name}; "
+                f"open it with {other}:path=..."
+            )

@@ -1,0 +1,29 @@
+"""A cloud of the wanted size from a mesh or from a larger cloud."""
+
+import numpy as np
+
+from robench_datasets.formats.shape import Shape
+from robench_datasets.sources.places import FileFaultError
+
+
+def from_mesh(mesh: Shape, size: int, seed: int) -> Shape:
+    """Points spread by area, each with its face's normal."""
+    import trimesh
+
+    # The library's tolerances are absolute, so it is given the mesh at size 1.
+    origin = mesh.points[0].astype(np.float64)
+    vertices = mesh.points - origin
+    extent = np.abs(vertices).max() or 1.0
+    surface = trimesh.Trimesh(vertices / extent, mesh.triangles, process=False)
+    if not surface.area > 0:
+        raise FileFaultError("its faces have no area; remove that mesh")
+    points, faces, *_ = trimesh.sample.sample_surface(surface, size, seed=seed)
+    return Shape(points * extent, surface.triangles_cross[faces])
+
+
+def from_cloud(cloud: Shape, size: int, seed: int | None) -> Shape:
+    """At most `size` points: a random choice, as scans are ordered, or with no seed the first."""
+    rows = np.arange(min(size, len(cloud.points)))
+    if seed is not None and len(cloud.points) > size:
+        rows = np.random.default_rng(seed).choice(len(cloud.points), size, replace=False)
+    return Shape(*(None if array is None else array[rows] for array in cloud))  # type: ignore[arg-type]
