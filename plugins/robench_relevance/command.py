@@ -28,7 +28,7 @@ def _list_option(*names: str, metavar: str, help: str) -> Any:
     default=["pointnet"],
     show_default=True,
     metavar="VICTIM",
-    help="Repeats; each then gets a folder of its own.",
+    help="A name, or my_model.py:Net,weights=FILE. Repeats; each then gets a folder of its own.",
 )
 @click.option(
     "-d",

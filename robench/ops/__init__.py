@@ -9,6 +9,7 @@ from robench.ops.dispatch import Operator, plain, quick_training
 from robench.ops.geometry import ball_query, density, farthest_points, gather, knn, nearest
 from robench.ops.layer import Layer
 from robench.ops.network import (
+    attend,
     edge_max,
     edges,
     gather_max,
@@ -19,6 +20,7 @@ from robench.ops.network import (
     linear_max,
     linear_max_mean,
     max_pool,
+    sampled_edge_max,
     transform,
     weighted_sum,
 )
@@ -26,6 +28,7 @@ from robench.ops.network import (
 __all__ = [
     "Layer",
     "Operator",
+    "attend",
     "ball_query",
     "density",
     "edge_max",
@@ -44,6 +47,7 @@ __all__ = [
     "nearest",
     "plain",
     "quick_training",
+    "sampled_edge_max",
     "transform",
     "weighted_sum",
 ]

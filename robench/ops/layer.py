@@ -37,12 +37,14 @@ class Layer:
         linear: A linear layer or a 1x1 convolution.
         norm: The batch norm after it, if any.
         slope: The activation's slope below zero: 0 is ReLU, 1 is no activation.
+        offsets_last: The module takes `[features, offset]`, where groups give `[offset, features]`.
     """
 
     name: str
     linear: nn.Linear | nn.Conv1d | nn.Conv2d
     norm: nn.BatchNorm1d | None = None
     slope: float = 0.0
+    offsets_last: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.slope <= 1:
@@ -65,6 +67,12 @@ class Layer:
         vars(self.linear)[_MEMO] = memo
 
     @property
+    def weight(self) -> Tensor:
+        """The matrix `[out, in]`, with its columns in the order of the operators' inputs."""
+        weight = self.linear.weight.flatten(1)
+        return weight.roll(3, dims=1) if self.offsets_last else weight
+
+    @property
     def uses_batch_statistics(self) -> bool:
         """Whether the norm depends on the batch, and so cannot be folded."""
         return self.norm is not None and (self.norm.training or self.norm.running_var is None)
@@ -81,7 +89,7 @@ class Layer:
 
         `statistics` are a mean and a variance to use in place of the running ones.
         """
-        weight, bias, norm = self.linear.weight.flatten(1), self.linear.bias, self.norm
+        weight, bias, norm = self.weight, self.linear.bias, self.norm
         if bias is None:
             bias = weight.new_zeros(len(weight))
         if norm is None:

@@ -16,7 +16,7 @@ from robench.ops.layer import Layer
 def linear(values: Tensor, layer: Layer) -> Tensor:
     """One layer, with its norm and activation: `[..., C]` gives `[..., C']`."""
     rows = values.reshape(-1, values.shape[-1])
-    weight = layer.linear.weight.flatten(1)
+    weight = layer.weight
     # Fold the norm in only where the weights are smaller than the output.
     if layer.uses_batch_statistics or len(rows) < weight.shape[1]:
         rows = functional.linear(rows, weight, layer.linear.bias)
@@ -46,9 +46,12 @@ def group(points: Tensor, features: Tensor | None, centres: Tensor, index: Tenso
 
 
 @Operator
-def edges(features: Tensor, index: Tensor) -> Tensor:
-    """`[f_j - f_i, f_i]` for each neighbour `j` of each point `i`: `[B, N, K, 2C]`."""
-    own = features[:, :, None].expand(*index.shape, -1)
+def edges(features: Tensor, index: Tensor, centres: Tensor | None = None) -> Tensor:
+    """`[f_j - f_i, f_i]` for each neighbour `j` of each point `i`: `[B, N, K, 2C]`.
+
+    With `centres` `[B, S, C]`, the `f_i` are those, and the result is `[B, S, K, 2C]`.
+    """
+    own = (features if centres is None else centres)[:, :, None].expand(*index.shape, -1)
     return torch.cat([gather(features, index) - own, own], dim=3)
 
 
@@ -62,6 +65,18 @@ def transform(values: Tensor, matrix: Tensor) -> Tensor:
 def weighted_sum(values: Tensor, weights: Tensor) -> Tensor:
     """Sums of `values` `[B, S, K, C]` under computed `weights` `[B, S, K, M]`: `[B, S, C, M]`."""
     return values.mT @ weights
+
+
+@Operator
+def attend(values: Tensor, keys: Tensor) -> Tensor:
+    """PCT's self-attention: `values` `[B, N, C]` mixed by the likeness of `keys` `[B, N, D]`.
+
+    Each point deals itself out by a softmax, and each result is the mean of what it was dealt.
+    """
+    likeness = keys @ keys.mT
+    # Smaller shares vanish in the sums, and would be slow subnormal numbers.
+    shares = (likeness - likeness.detach().amax(dim=2, keepdim=True)).clamp(min=-60).softmax(dim=2)
+    return shares.mT @ values / (shares.sum(dim=1)[..., None] + 1e-9)
 
 
 @Operator
@@ -103,6 +118,12 @@ def group_max(
 def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor:
     """EdgeConv: `edges`, a layer, then the maximum over the neighbours: `[B, N, C']`."""
     return max_pool(linear(edges(features, index), layer))
+
+
+@Operator
+def sampled_edge_max(features: Tensor, centres: Tensor, index: Tensor, *layers: Layer) -> Tensor:
+    """`edges` to sampled `centres` `[B, S, C]`, layers, then each group's maximum: `[B, S, C']`."""
+    return max_pool(_chain(edges(features, index, centres), layers))
 
 
 def _chain(values: Tensor, layers: tuple[Layer, ...]) -> Tensor:

@@ -37,6 +37,10 @@ CASES = {
         [torch.randn(3, 30, 5), torch.randint(30, (3, 30, 6))],
         stack(10, 70, slope=0.2),
     ),
+    "sampled_edge_max": lambda: (
+        [groups()[1], torch.randn(3, 45, 5), groups()[3]],
+        stack(10, 20, 70),
+    ),
     "group_max": lambda: (groups(), stack(8, 20, 64, 70, slope=0.1)),
     "group_linear": lambda: (groups(), stack(8, 20, 9)),
 }

@@ -234,3 +234,14 @@ def test_threads_do_each_task_once_and_report_errors(openmp, monkeypatch):
     assert sorted(done) == list(range(101))
     with pytest.raises(ZeroDivisionError):
         threads.run(lambda start, stop: 1 / (stop - 101), 101)
+
+
+@pytest.mark.parametrize("widths", [(70,), (64, 64), (130, 5, 70)])
+def test_sampled_edge_max(widths):
+    layers, index = make_layers(10, *widths, slope=0.2), torch.rand(2, 7, 30).argsort()[..., :9]
+
+    def truth(features, centres):
+        own = centres[:, :, None].expand(-1, -1, 9, -1)
+        return through(torch.cat([pick(features, index) - own, own], 3), *layers).amax(2)
+
+    check(lambda x, c: ops.sampled_edge_max(x, c, index, *layers), truth, (2, 30, 5), (2, 7, 5))

@@ -20,7 +20,7 @@ class Explainer:
     """A victim and the samples on which to explain it.
 
     Args:
-        victim: The command line's string, or a module from `[B, N, 3]` to logits (it is copied).
+        victim: The command line's string, or a module (it is copied).
         dataset: A name, a path or a `Dataset`. Its classes need not be the victim's.
         ids: Take these samples.
         classes: Take samples of these classes only.
@@ -98,9 +98,12 @@ class Explainer:
         if not self._shuffle:
             order = order.sort(1).values
         shuffled = points.take_along_dim(order[..., None], 1).to(self._device)
-        found = relevance(
-            self._network, shuffled, self._layers, epsilon=self._epsilon, weights=self._weights
-        )
+        # A user's network may sample at random.
+        with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+            torch.manual_seed(self.seed)
+            found = relevance(
+                self._network, shuffled, self._layers, epsilon=self._epsilon, weights=self._weights
+            )
         saliency = _unshuffled(found.saliency, order)
         if not (finite := np.isfinite(saliency).all((1, 2))).all():
             raise RobenchError(f"explain: the relevance of {ids[finite.argmin()]} is not finite")

@@ -40,6 +40,12 @@ def _weighted_sum(tape: Tape, call: Call) -> Tensor:
     return tape.own(result, tape.owners.borrowed(_rows(tape, call, 0, "values")[..., :1, :]))
 
 
+def _attend(tape: Tape, call: Call) -> Tensor:
+    """The shares are constants, so a result's relevance goes to the points that it attends to."""
+    mixed = ops.attend(call.argument(0, "values"), call.argument(1, "keys").detach())
+    return tape.own(mixed, _rows(tape, call, 0, "values"))
+
+
 def _choice(tape: Tape, call: Call) -> Any:
     """Indices and densities only steer the relevance."""
     with torch.no_grad():
@@ -60,6 +66,7 @@ RULES: dict[object, Rule] = {
     ops.linear: _linear,
     ops.transform: _transform,
     ops.weighted_sum: _weighted_sum,
+    ops.attend: _attend,
     ops.knn: _choice,
     ops.farthest_points: _choice,
     ops.ball_query: _choice,
@@ -76,5 +83,6 @@ RESULT_OWNERS: dict[object, Callable[[Tape, Call], Tensor]] = {
     ops.linear_max: _pooled,
     ops.linear_max_mean: _pooled,
     ops.group_max: lambda tape, call: _rows(tape, call, 2, "centres"),
+    ops.sampled_edge_max: lambda tape, call: _rows(tape, call, 1, "centres"),
     ops.edge_max: lambda tape, call: _rows(tape, call, 0, "features"),
 }

@@ -86,7 +86,7 @@ def _layer(tape: Tape, call: Call) -> Any:
     if weight in tape.owner_of:
         return no_rule(tape, call, " with computed weights")
     if tape.normalised:
-        return no_rule(tape, call, " after log_softmax")
+        return no_rule(tape, call, " after a logarithm")
     output = call()
     channels = output.ndim - 1 if call.name == "linear" else 1
     shape = [1 if axis == channels else size for axis, size in enumerate(output.shape)]
@@ -126,15 +126,18 @@ def _activation(tape: Tape, call: Call) -> Tensor:
     return values.copy_(result) if after is scratch else tape.own(result, tape.owner_of[values])
 
 
+def _is_over_classes(tape: Tape, call: Call) -> bool:
+    return call.tracked[0].ndim == 2 and tape.owners.is_global(_owner(tape, call))
+
+
 def _softmax(tape: Tape, call: Call) -> Tensor:
     """Over classes it is an activation. Attention's weights are constants."""
-    over_classes = call.tracked[0].ndim == 2 and tape.owners.is_global(_owner(tape, call))
-    return _activation(tape, call) if over_classes else call().detach()
+    return _activation(tape, call) if _is_over_classes(tape, call) else call().detach()
 
 
-def _log_softmax(tape: Tape, call: Call) -> Any:
+def _logarithm(tape: Tape, call: Call) -> Any:
     """Relevance starts from the logits, since a confident log-probability is zero."""
-    if call.tracked[0].ndim != 2:
+    if call.tracked[0].ndim != 2 or (call.name == "log" and not _is_over_classes(tape, call)):
         return no_rule(tape, call)
     tape.normalised = True
     return call.tracked[0]
@@ -182,7 +185,7 @@ _NAMES: dict[Rule, str] = {
     _dropout: "dropout dropout1d dropout2d",
     _activation: "tanh sigmoid gelu silu elu selu celu softplus mish hardtanh relu6 hardswish",
     _softmax: "softmax",
-    _log_softmax: "log_softmax",
+    _logarithm: "log_softmax log",
     _product: f"mul mul_ {' '.join(_MATRIX_PRODUCTS)}",
     _quotient: "div div_",
 }

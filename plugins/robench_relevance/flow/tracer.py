@@ -1,5 +1,6 @@
 """Running a network with each operation under its rule."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -81,7 +82,8 @@ def naming_weights(tape: Tape) -> Iterator[None]:
         if not tape.weight_names and threading.get_ident() == thread:
             for name, weight in module.named_parameters():
                 if name.endswith(".weight"):
-                    tape.weight_names[id(weight)] = name.removesuffix(".weight")
+                    # Wrappers, robench's and torch's, keep the network under `module`.
+                    tape.weight_names[id(weight)] = re.sub(r"^(module\.)+|\.weight$", "", name)
 
     with register_module_forward_pre_hook(note):
         yield

@@ -20,6 +20,7 @@ FORMS: dict[str, Callable[..., Any]] = {
         network.linear_max,
         network.linear_max_mean,
         network.max_pool,
+        network.sampled_edge_max,
         network.transform,
         network.weighted_sum,
     )
@@ -33,5 +34,6 @@ LEARNING_FORMS: dict[str, Callable[..., Any]] = {
         learning.group_max,
         learning.linear_max,
         learning.linear_max_mean,
+        learning.sampled_edge_max,
     )
 }

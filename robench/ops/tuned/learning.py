@@ -14,7 +14,14 @@ from torch.nn import functional
 from robench.ops.layer import Layer
 from robench.ops.tuned.arrays import padded
 from robench.ops.tuned.gradients import GatherMax
-from robench.ops.tuned.network import are_clouds, fits, fits_edges, group_inputs, narrowed
+from robench.ops.tuned.network import (
+    are_clouds,
+    fits,
+    fits_edges,
+    fits_sampled_edges,
+    group_inputs,
+    narrowed,
+)
 from robench.ops.tuned.pooling import LearningChain
 from robench.ops.tuned.statistics import fold, sample
 
@@ -43,13 +50,18 @@ def linear_max_mean(values: Tensor, layer: Layer) -> Tensor | None:
 def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
     if not fits_edges(features, index, layer):
         return None
-    cloud, point, member = sample(*index.shape)
-    own, other = _rows(features, cloud, point), _rows(features, cloud, index[cloud, point, member])
-    ((weight, bias),) = fold(torch.cat([other - own, own], dim=1), [layer])
-    on_difference, on_point = weight.chunk(2, dim=1)
-    of_neighbour = padded(functional.linear(features, on_difference))
-    of_point = padded(functional.linear(features, on_point - on_difference, bias))
-    return narrowed(GatherMax.apply(of_neighbour, of_point, index, layer.slope), len(weight))
+    of_neighbour, of_point, _ = _first_edge_layer(features, features, index, [layer])
+    pooled = GatherMax.apply(padded(of_neighbour), padded(of_point), index, layer.slope)
+    return narrowed(pooled, of_point.shape[2])
+
+
+def sampled_edge_max(
+    features: Tensor, centres: Tensor, index: Tensor, *layers: Layer
+) -> Tensor | None:
+    if not fits_sampled_edges(features, centres, index, layers):
+        return None
+    of_neighbour, of_centre, rest = _first_edge_layer(features, centres, index, layers)
+    return _pool(padded(of_neighbour), padded(-of_centre), index, rest, _slopes(layers))
 
 
 def group_max(
@@ -85,6 +97,18 @@ def _first_layer(
     shift = functional.pad(_rows(centres, cloud, group), (0, values.shape[2] - 3))
     (weight, bias), *rest = fold(_rows(values, cloud, index[cloud, group, member]) - shift, layers)
     return functional.linear(values, weight, bias), functional.linear(centres, weight[:, :3]), rest
+
+
+def _first_edge_layer(
+    features: Tensor, centres: Tensor, index: Tensor, layers: Sequence[Layer]
+) -> tuple[Tensor, Tensor, Folded]:
+    """The first layer's terms of each neighbour and of each centre, and the other layers."""
+    cloud, group, member = sample(*index.shape)
+    own, other = _rows(centres, cloud, group), _rows(features, cloud, index[cloud, group, member])
+    (weight, bias), *rest = fold(torch.cat([other - own, own], dim=1), layers)
+    on_difference, on_centre = weight.chunk(2, dim=1)
+    of_neighbour = functional.linear(features, on_difference)
+    return of_neighbour, functional.linear(centres, on_centre - on_difference, bias), rest
 
 
 def _pool(

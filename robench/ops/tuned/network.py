@@ -62,6 +62,17 @@ def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
     return narrowed(gradients.GatherMax.apply(*terms, index, layer.slope), affines[0].outputs)
 
 
+def sampled_edge_max(
+    features: Tensor, centres: Tensor, index: Tensor, *layers: Layer
+) -> Tensor | None:
+    if not fits_sampled_edges(features, centres, index, layers):
+        return None
+    of_neighbour, of_centre = folded(layers[0], neighbour_and_self)
+    source = padded(gradients.Linear.apply(features, of_neighbour, 1))
+    offset = padded(-gradients.Linear.apply(centres, of_centre, 1))
+    return _chain(source, offset, index, layers[0].slope, layers[1:], pooled=True)
+
+
 def linear_max(values: Tensor, *layers: Layer) -> Tensor | None:
     if not are_clouds(values) or not fits(values.shape[2], layers):
         return None
@@ -138,6 +149,14 @@ def group_inputs(
 def fits_edges(features: Tensor, index: Tensor, layer: Layer) -> bool:
     for_each_point = _picks_from(index, features) and index.shape[1] == features.shape[1]
     return for_each_point and fits(2 * features.shape[2], [layer])
+
+
+def fits_sampled_edges(
+    features: Tensor, centres: Tensor, index: Tensor, layers: Sequence[Layer]
+) -> bool:
+    if not _picks_from(index, features) or centres.shape != (*index.shape[:2], features.shape[2]):
+        return False
+    return len(layers) > 1 and fits(2 * features.shape[2], layers)
 
 
 def narrowed(values: Tensor, channels: int) -> Tensor:

@@ -33,7 +33,7 @@ def _statistics(rows: Tensor, layer: Layer) -> tuple[Tensor, Tensor] | None:
     """The mean and variance before the norm, from those of the input, which is narrower."""
     if layer.norm is None or not layer.uses_batch_statistics:
         return None
-    weight, centre = layer.linear.weight.flatten(1), rows.mean(dim=0)
+    weight, centre = layer.weight, rows.mean(dim=0)
     centred = rows - centre
     covariance = centred.T @ centred / len(rows)
     mean = functional.linear(centre, weight, layer.linear.bias)

@@ -64,7 +64,7 @@ def _fingerprint(layer: Layer) -> Hashable:
     # The contents, because version counters miss edits through `.data` or NumPy.
     arrays = map(array, layer.tensors())
     contents = [(values.shape, checksum(values.reshape(-1).view(np.uint32))) for values in arrays]
-    return layer.norm and layer.norm.eps, *contents
+    return layer.norm and layer.norm.eps, layer.offsets_last, *contents
 
 
 def _own(values: Array) -> Array:
