@@ -65,9 +65,9 @@ def test_a_file_with_no_card_and_prefixed_keys(path):
     ("spoil", "message"),
     [
         (Path.unlink, "does not exist"),
-        (lambda path: path.write_bytes(b""), "not a whole safetensors file"),
+        (lambda path: path.write_bytes(b""), "is empty"),
         (lambda path: path.write_bytes(path.read_bytes()[:-4]), "not a whole safetensors file"),
-        (lambda path: torch.save({}, path), "Pickles .* are never loaded"),
+        (lambda path: torch.save({}, path), "holds no weights"),
     ],
 )
 def test_bad_files(path, spoil, message):

@@ -1,40 +1,38 @@
 """DGCNN."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional
 
 import robench
 from robench import ops
-from robench_victims.parts import Classifier, assemble, open_checkpoint
+from robench.checkpoints import Axis
+from robench_victims.loading import assemble, open_checkpoint, renamed
+from robench_victims.parts import LEAKY_SLOPE, LeakyClassifier
 
-_NEIGHBOURS = 20
-_SLOPE = 0.2
+_USUAL_K = 20
+# It keeps the head's layers in a Sequential with their norms.
+_IF_DEFENSE_KEYS = {r"linear1\.1\.": "bn6.", r"linear2\.1\.": "bn7.", r"(linear\d)\.0\.": r"\1."}
 
 
-class DGCNN(Classifier):
+class DGCNN(LeakyClassifier):
     """Four EdgeConvs, each on the neighbours in its own input's feature space."""
 
-    def __init__(self, class_count: int) -> None:
+    def __init__(self, class_count: int, neighbours: int = _USUAL_K) -> None:
         super().__init__()
+        self.neighbours = neighbours
         for depth, (inputs, outputs) in enumerate([(3, 64), (64, 64), (64, 128), (128, 256)], 1):
             self._add_conv(depth, nn.Conv2d(2 * inputs, outputs, 1, bias=False))
         self._add_conv(5, nn.Conv1d(512, 1024, 1, bias=False))
-        self.linear1, self.bn6 = nn.Linear(2048, 512, bias=False), nn.BatchNorm1d(512)
-        self.linear2, self.bn7 = nn.Linear(512, 256), nn.BatchNorm1d(256)
-        self.linear3 = nn.Linear(256, class_count)
-        self.dropout = nn.Dropout(0.5)
+        self.add_leaky_head(2048, class_count)
 
     @property
-    def head(self) -> list[ops.Layer]:
-        return [
-            ops.Layer("linear1", self.linear1, self.bn6, _SLOPE),
-            ops.Layer("linear2", self.linear2, self.bn7, _SLOPE),
-            ops.Layer("linear3", self.linear3, slope=1),
-        ]
+    def architecture_options(self) -> dict[str, int]:
+        return {"neighbours": self.neighbours}
 
     def _add_conv(self, depth: int, conv: nn.Conv1d | nn.Conv2d) -> None:
         # The public checkpoints hold each of these norms under two keys.
@@ -48,29 +46,39 @@ class DGCNN(Classifier):
             raise robench.RobenchError(
                 f"DGCNN: bn{depth} and conv{depth}[1] are one norm; replace both with one module"
             )
-        return ops.Layer(f"conv{depth}", conv, norm, _SLOPE)
+        return ops.Layer(f"conv{depth}", conv, norm, LEAKY_SLOPE)
 
     def describe(self, points: Tensor) -> Tensor:
         features, levels = points, []
         for layer in map(self._conv, range(1, 5)):
-            features = ops.edge_max(features, ops.knn(features, features, _NEIGHBOURS), layer)
+            features = ops.edge_max(features, ops.knn(features, features, self.neighbours), layer)
             levels.append(features)
         return ops.linear_max_mean(torch.cat(levels, dim=2), self._conv(5))
-
-    def training_loss(self, points: Tensor, labels: Tensor) -> Tensor:
-        """Cross-entropy, with labels smoothed by 0.2."""
-        return functional.cross_entropy(self(points), labels, label_smoothing=0.2)
 
 
 @robench.about(
     citation="Wang, Sun, Liu, Sarma, Bronstein, Solomon, Dynamic Graph CNN, ACM TOG 2019",
     order_dependent=False,
 )
-def dgcnn(classes: Sequence[str] = (), *, weights: Path | None = None) -> DGCNN:
+def dgcnn(
+    classes: Sequence[str] = (),
+    *,
+    weights: Path | None = None,
+    neighbours: PositiveInt | None = None,
+    up: Axis | None = None,
+    scale: PositiveFloat | None = None,
+) -> DGCNN:
     """DGCNN: edge convolutions on a neighbour graph that is rebuilt at every layer.
 
     Args:
-        weights: A safetensors file with its authors' keys, or `shipped` for the ModelNet40
-            weights. Left out, those too, but `robench train` then starts from scratch.
+        weights: A checkpoint with its authors' or IF-Defense's keys, or `shipped` for the
+            ModelNet40 weights. Left out, those too, but `robench train` then starts from scratch.
+        neighbours: The graph's k. Left out, the card's, or else 20.
+        up: The axis that was up in training. Left out, the card's, or else found by trial.
+        scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
-    return assemble(DGCNN, open_checkpoint("dgcnn", weights, classes), classes, last="linear3")
+    checkpoint = renamed(open_checkpoint("dgcnn", weights, classes), _IF_DEFENSE_KEYS)
+    k = neighbours or (checkpoint.options if checkpoint else {}).get("neighbours", _USUAL_K)
+    if not isinstance(k, int) or k < 1:
+        raise robench.RobenchError(f"dgcnn: neighbours must be a positive whole number, not {k!r}")
+    return assemble(partial(DGCNN, neighbours=k), checkpoint, classes, up, scale, last="linear3")

@@ -3,23 +3,26 @@
 Layers are properties, so that a submodule can be replaced like that of any other network.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 import robench
-from robench import checkpoints, ops
+from robench import checkpoints, ops, toolkit
+
+LEAKY_SLOPE = 0.2
 
 
 class Classifier(nn.Module):
     """A network from clouds `[B, N, 3]` to logits, which ends in the layers of `head`."""
 
     _classes: tuple[str, ...] = ()
+    frame = checkpoints.Frame()
+    takes_normals = False
     dropout: nn.Dropout
 
     @property
@@ -46,6 +49,10 @@ class Classifier(nn.Module):
             ops.Layer("fc3", self.fc3, slope=1),
         ]
 
+    def normals(self, points: Tensor) -> Tensor | None:
+        """Estimated at each call, since an attack moves the surface that stored ones describe."""
+        return toolkit.estimate_normals(points) if self.takes_normals else None
+
     def describe(self, points: Tensor) -> Tensor:
         """One feature vector for each cloud."""
         raise NotImplementedError
@@ -63,7 +70,29 @@ class Classifier(nn.Module):
                 f"{type(self).__name__} takes clouds [B, N, 3] with N at least 1, "
                 f"not {list(points.shape)}"
             )
-        return self.classify(self.describe(points))
+        return self.classify(self.describe(self.frame.convert(points)))
+
+
+class LeakyClassifier(Classifier):
+    """One with the head and the loss of DGCNN's code, which PCT's took over."""
+
+    def add_leaky_head(self, channels: int, class_count: int) -> None:
+        self.linear1, self.bn6 = nn.Linear(channels, 512, bias=False), nn.BatchNorm1d(512)
+        self.linear2, self.bn7 = nn.Linear(512, 256), nn.BatchNorm1d(256)
+        self.linear3 = nn.Linear(256, class_count)
+        self.dropout = nn.Dropout(0.5)
+
+    @property
+    def head(self) -> list[ops.Layer]:
+        return [
+            ops.Layer("linear1", self.linear1, self.bn6, LEAKY_SLOPE),
+            ops.Layer("linear2", self.linear2, self.bn7, LEAKY_SLOPE),
+            ops.Layer("linear3", self.linear3, slope=1),
+        ]
+
+    def training_loss(self, points: Tensor, labels: Tensor) -> Tensor:
+        """Cross-entropy, with labels smoothed by 0.2."""
+        return functional.cross_entropy(self(points), labels, label_smoothing=0.2)
 
 
 class SharedLayers(nn.Module):
@@ -82,54 +111,6 @@ class SharedLayers(nn.Module):
         pairs: Any = zip(self.mlp_convs, self.mlp_bns, strict=True)
         return [ops.Layer(f"{self.name}.{depth}", *pair) for depth, pair in enumerate(pairs)]
 
-
-Network = TypeVar("Network", bound=Classifier)
-
-
-def open_checkpoint(
-    name: str, weights: Path | None, classes: Sequence[str]
-) -> checkpoints.Checkpoint | None:
-    """The weights that were asked for. Unasked: the shipped ones, or none for new classes."""
-    if weights is None and classes:
-        return None
-    if weights is None or str(weights) == "shipped":
-        return checkpoints.shipped(name)
-    return checkpoints.load(weights)
-
-
-def assemble(
-    build: Callable[[int], Network],
-    checkpoint: checkpoints.Checkpoint | None,
-    classes: Sequence[str],
-    last: str = "fc3",
-) -> Network:
-    """A network to train on `classes`. Without any, the checkpoint's own, ready to be attacked."""
-    if checkpoint and not classes:
-        # The initial weights are thrown away, so they should not advance the caller's generator.
-        with torch.random.fork_rng(devices=[]):
-            network = build(checkpoint.class_count(f"{last}.weight"))
-        checkpoint.restore(network)
-        return network.eval().requires_grad_(False)
-    network = build(len(classes))
-    network.classes = classes
-    if checkpoint:
-        _for_classes(checkpoint, network, last).restore(network)
-    return network
-
-
-def _for_classes(
-    checkpoint: checkpoints.Checkpoint, network: Classifier, last: str
-) -> checkpoints.Checkpoint:
-    """The checkpoint with the network's last layer, but for the rows of classes that both know."""
-    count, classes = checkpoint.class_count(f"{last}.weight"), network.classes
-    known = checkpoint.classes or (classes if len(classes) == count else ())
-    new_rows = [row for row, name in enumerate(classes) if name in known]
-    old_rows = [known.index(classes[row]) for row in new_rows]
-    tensors = dict(checkpoint.tensors)
-    for key, fresh in network.get_submodule(last).state_dict(prefix=f"{last}.").items():
-        # What does not fit is left for `restore` to report.
-        if key in tensors and tensors[key].shape == (count, *fresh.shape[1:]):
-            rows = tensors[key][old_rows].to(fresh.dtype)
-            tensors[key] = fresh.clone()
-            tensors[key][new_rows] = rows
-    return replace(checkpoint, tensors=tensors, classes=classes)
+    def pool(self, centres: Tensor, features: Tensor) -> Tensor:
+        """The layers on all centres as one group, and its maximum."""
+        return ops.linear_max(torch.cat([centres, features], dim=2), *self.layers)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import torch
+from pydantic import PositiveFloat
 from torch import Tensor
 
 import robench
 from robench import ops
-from robench_victims.parts import Classifier, SharedLayers, assemble, open_checkpoint
+from robench.checkpoints import Axis
+from robench_victims.loading import assemble, has_shape, open_checkpoint
+from robench_victims.parts import Classifier, SharedLayers
 
 _USUAL_RADIUS = 0.2
 
@@ -33,9 +35,12 @@ class SetAbstraction(SharedLayers):
 class PointNet2(Classifier):
     """Two levels of balls, then one of the whole cloud. `radius` is the first level's."""
 
-    def __init__(self, class_count: int, radius: float = _USUAL_RADIUS) -> None:
+    def __init__(
+        self, class_count: int, radius: float = _USUAL_RADIUS, *, normals: bool = False
+    ) -> None:
         super().__init__()
-        self.sa1 = SetAbstraction("sa1", (3, 64, 64, 128), 512, radius, 32)
+        self.takes_normals = normals
+        self.sa1 = SetAbstraction("sa1", (3 + 3 * normals, 64, 64, 128), 512, radius, 32)
         self.sa2 = SetAbstraction("sa2", (131, 128, 128, 256), 128, 0.4, 64)
         self.sa3 = SharedLayers("sa3", (259, 256, 512, 1024))
         self.add_head(class_count)
@@ -45,24 +50,34 @@ class PointNet2(Classifier):
         return {"radius": self.sa1.radius}
 
     def describe(self, points: Tensor) -> Tensor:
-        centres, features = self.sa2(*self.sa1(points, None))
-        return ops.linear_max(torch.cat([centres, features], dim=2), *self.sa3.layers)
+        return self.sa3.pool(*self.sa2(*self.sa1(points, self.normals(points))))
 
 
 @robench.about(citation="Qi, Yi, Su, Guibas, PointNet++, NeurIPS 2017", order_dependent=True)
 def pointnet2(
-    classes: Sequence[str] = (), *, weights: Path | None = None, radius: float | None = None
+    classes: Sequence[str] = (),
+    *,
+    weights: Path | None = None,
+    radius: float | None = None,
+    up: Axis | None = None,
+    scale: PositiveFloat | None = None,
 ) -> PointNet2:
     """PointNet++ (single scale): small PointNets on balls round farthest-point samples.
 
     Args:
-        weights: A safetensors file with yanx27's keys, or `shipped` for the ModelNet40
-            weights. Left out, those too, but `robench train` then starts from scratch.
+        weights: A checkpoint with yanx27's or IF-Defense's keys, or `shipped` for the
+            ModelNet40 weights. Left out, those too, but `robench train` then starts from scratch.
         radius: The first level's ball radius. Left out, the checkpoint's own, or else 0.2.
+        up: The axis that was up in training. Left out, the card's, or else found by trial.
+        scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     checkpoint = open_checkpoint("pointnet2", weights, classes)
+    if has_shape(checkpoint, "sa1.conv_blocks.0.0.weight"):
+        raise robench.RobenchError(f"checkpoint {weights} is multi-scale; use pointnet2-msg")
     if radius is None:
         radius = checkpoint.options.get("radius", _USUAL_RADIUS) if checkpoint else _USUAL_RADIUS
     if not isinstance(radius, int | float) or not 0 < radius < math.inf:
         raise robench.RobenchError(f"pointnet2: radius must be a positive number, not {radius!r}")
-    return assemble(partial(PointNet2, radius=radius), checkpoint, classes)
+    normals = has_shape(checkpoint, "sa1.mlp_convs.0.weight", 64, 6)
+    build = partial(PointNet2, radius=radius, normals=normals)
+    return assemble(build, checkpoint, classes, up, scale)

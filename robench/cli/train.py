@@ -14,7 +14,7 @@ import click
     "--victim",
     required=True,
     metavar="VICTIM",
-    help="From scratch; or, with weights=FILE or weights=shipped, from those.",
+    help="A name, or my_model.py:Net. From scratch, unless given weights=FILE or weights=shipped.",
 )
 @click.option(
     "-d",

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from robench.components.component import FROM_PYTHON, Component, Configured, Kind
 from robench.components.options import REQUIRED
 from robench.components.plugins import Plugins
-from robench.components.specs import parse_spec
+from robench.components.specs import parse_model_spec, parse_spec
 from robench.data import Dataset
 from robench.errors import RobenchError, did_you_mean
 
@@ -68,6 +68,8 @@ class Catalog:
     def resolve(self, kind: Kind, wanted: Any) -> Configured:
         """Configure a component from its text form, from a Python object, or from a `Use`."""
         use = wanted if isinstance(wanted, Use) else Use(wanted)
+        if kind == "victim" and (own := self._own_model(use)):
+            return own
         if not isinstance(use.what, str | Path):
             function = _as_function(kind, use.what)
             plain = getattr(use.what, "func", use.what)
@@ -83,6 +85,29 @@ class Catalog:
         if use.name:
             component = replace(component, name=use.name)
         return self._configure(component, options | use.options)
+
+    def _own_model(self, use: Use) -> Configured | None:
+        """A user's network: the module itself, or its place in a file or in a package."""
+        from torch import nn
+
+        from robench.components.own_model import sources
+        from robench.components.own_model.victim import OwnModel
+
+        if isinstance(use.what, nn.Module):
+            name, origin, options = use.name or type(use.what).__name__, FROM_PYTHON, use.options
+            model = OwnModel(use.what, name, tuple(options))
+        else:
+            text = str(use.what) if isinstance(use.what, str | Path) else ""
+            spec = text.partition(":")[0].strip() not in self._named("victim") and parse_model_spec(
+                text
+            )
+            if not spec:
+                return None
+            source, attribute, typed = spec
+            stem = source.stem if isinstance(source, Path) else source
+            name, origin, options = use.name or f"{stem}.{attribute}", stem, typed | use.options
+            model = OwnModel(sources.find(source, attribute), name, tuple(options), source)
+        return Component("victim", name, model, origin).configure(options)
 
     def _configure(self, component: Component, given: dict[str, Any]) -> Configured:
         """An option that is a ranking or a surrogate names a component of its own."""
@@ -130,11 +155,7 @@ def read_dataset(reader: Configured) -> Dataset:
 
 
 def _as_function(kind: Kind, what: Any) -> Callable[..., Any]:
-    """A network or a dataset stands for the function that returns it."""
-    from torch import nn
-
-    if kind == "victim" and isinstance(what, nn.Module):
-        return lambda: what
+    """A dataset stands for the function that returns it."""
     if kind == "dataset" and isinstance(what, Dataset):
         return lambda: what
     if not callable(what):

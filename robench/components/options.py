@@ -90,7 +90,7 @@ def show_value(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, Path):
         return value.name
-    if isinstance(value, str | int | float | tuple):
+    if isinstance(value, str | int | float | tuple | list | dict):
         return str(value)
     return getattr(value, "__name__", type(value).__name__)
 

@@ -3,6 +3,7 @@
 import re
 from itertools import product
 from math import prod
+from pathlib import Path
 
 from robench.errors import RobenchError
 
@@ -10,6 +11,10 @@ from robench.errors import RobenchError
 _KEY = r"\s*[\w-]+\s*="
 _BEFORE_OPTIONS = re.compile(f":(?={_KEY})")
 _BETWEEN_OPTIONS = re.compile(f",(?={_KEY})")
+_NAME = r"[A-Za-z_][\w.]*"
+_OPTIONS = r"(?:[,:](?P<options>.*))?"
+_MODEL_FILE = re.compile(rf"(?P<file>.+?\.py)(?::(?P<name>{_NAME}))?{_OPTIONS}", re.IGNORECASE)
+_MODEL_MODULE = re.compile(rf"(?P<module>{_NAME}):(?P<name>{_NAME}){_OPTIONS}")
 _SWEEP = re.compile(r"(?<==)([^,=|]*\|[^,=]*)")
 _LARGEST_SWEEP = 1000
 
@@ -27,6 +32,17 @@ def parse_spec(text: str) -> tuple[str, dict[str, str]]:
     """The name and the options."""
     name, *options = _BEFORE_OPTIONS.split(text.strip(), maxsplit=1)
     return name.strip(), parse_options(options[0], name) if options else {}
+
+
+def parse_model_spec(text: str) -> tuple[Path | str, str | None, dict[str, str]] | None:
+    """The file or module, the name in it and the options of `my_model.py:Net,key=value`."""
+    text = text.strip()
+    if found := _MODEL_MODULE.fullmatch(text) or _MODEL_FILE.fullmatch(text):
+        source = found.groupdict().get("module") or found["file"]
+        options = parse_options(found["options"], source) if found["options"] else {}
+        is_file = source.lower().endswith(".py")
+        return Path(source).expanduser() if is_file else source, found["name"], options
+    return None
 
 
 def parse_options(text: str, owner: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from robench.checkpoints import Frame, frame_of
 from robench.components.component import Configured
 from robench.components.fingerprint import fingerprint
 from robench.errors import RobenchError
@@ -51,6 +52,10 @@ def architecture_options(network: nn.Module) -> dict[str, Any]:
         raise RobenchError(f"architecture_options must hold JSON values ({error})") from None
 
 
+def frame(network: nn.Module) -> Frame:
+    return frame_of(network) or Frame()
+
+
 def planned(victim: Configured, trainer: Trainer) -> dict[str, Any]:
     """The card but for the accuracy. The network must still have its first weights."""
     network, loss = trainer.network, "Cross-entropy."
@@ -75,7 +80,7 @@ def planned(victim: Configured, trainer: Trainer) -> dict[str, Any]:
         "victim": victim.component.name,
         "dataset": trainer.samples.described(),
         "recipe": recipe,
-        "up": "z",
+        "up": frame(network).up,
         "versions": {name: version(name) for name in ("robench", "torch")},
     }
 

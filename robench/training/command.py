@@ -11,13 +11,14 @@ from filelock import FileLock, Timeout
 from robench import checkpoints
 from robench.components.catalog import Catalog, read_dataset
 from robench.components.networks import classes_of
+from robench.components.own_model.adapter import Adapted
 from robench.components.plugins import Plugins
 from robench.engine.devices import find_device
 from robench.engine.isolation import isolated
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
 from robench.training import inputs
-from robench.training.card import Trained, architecture_options, identity, planned
+from robench.training.card import Trained, architecture_options, frame, identity, planned
 from robench.training.loop import Trainer, seed_for
 from robench.training.recipe import Recipe
 from robench.training.state import SavedState
@@ -43,7 +44,8 @@ def train(
     """Train a victim, and write its checkpoint. The same call goes on with an unfinished run.
 
     Args:
-        victim: A name, a `torch.nn.Module` (which is copied) or a function that returns one.
+        victim: A name, `my_model.py:Net`, a `torch.nn.Module` (which is copied) or a function
+            that returns one.
         dataset: A name, a path or a `Dataset`. Its option `split` is `train` unless it is given.
         out: The `.safetensors` file to write.
         test: The dataset for the card's accuracy. Without one, a tenth of `dataset` is held out.
@@ -96,7 +98,11 @@ def train(
             "dataset": testing.described(),
         }
         names, options = classes if len(classes) == logits else (), architecture_options(network)
-        checkpoints.save(path, network, classes=names, options=options, training=card)
+        # A user's network is saved under its own keys, so that their own code loads it too.
+        bare = network.module if isinstance(network, Adapted) else network
+        checkpoints.save(
+            path, bare, classes=names, options=options, training=card, frame=frame(network)
+        )
         state.path.unlink()
     checkpoints.name_classes(network, names)
     return Trained(path, network.cpu().requires_grad_(False), card)

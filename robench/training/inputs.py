@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from robench.components.catalog import Catalog, Use
 from robench.components.component import Configured
 from robench.components.networks import copy_of, logits_of
+from robench.components.own_model.victim import OwnModel
 from robench.components.specs import parse_spec
 from robench.data import Dataset
 from robench.errors import RobenchError
@@ -61,8 +62,9 @@ def training_split(catalog: Catalog, wanted: Any) -> Configured:
 
 def build(victim: Configured, data: Dataset) -> nn.Module:
     """The network to train. One that comes wholly frozen is thawed."""
-    injected = {"classes": data.classes or _numerals(data)} if victim.takes("classes") else {}
-    if not isinstance(network := victim(**injected), nn.Module):
+    injected = {"classes": _names(data)} if victim.takes("classes") else {}
+    is_own = isinstance(victim.component.function, OwnModel)
+    if not isinstance(network := victim(_names(data)) if is_own else victim(**injected), nn.Module):
         raise RobenchError(f"{victim.label} returned {type(network).__name__}, not a nn.Module")
     # It may be the caller's own, which must stay as it is.
     network = copy_of(network)
@@ -75,7 +77,10 @@ def build(victim: Configured, data: Dataset) -> nn.Module:
     return network
 
 
-def _numerals(data: Dataset) -> tuple[str, ...]:
+def _names(data: Dataset) -> tuple[str, ...]:
+    """Its classes, or else numerals."""
+    if data.classes:
+        return tuple(data.classes)
     if (highest := int(data.labels.max())) >= _MOST_UNNAMED_CLASSES:
         raise RobenchError(f"dataset {data.name}: label {highest}; number the classes from 0")
     return tuple(map(str, range(highest + 1)))

@@ -11,13 +11,13 @@ from torch.testing import assert_close
 
 import robench
 from benchmarks.baseline import Baseline
-from robench import checkpoints, ops
+from robench import checkpoints, ops, registry
 from robench_victims import robench_victims
 
 VICTIMS = robench_victims()
 
 
-@pytest.fixture(scope="module", params=VICTIMS)
+@pytest.fixture(scope="module", params=registry.names("checkpoints"))
 def name(request):
     return request.param
 

@@ -1,0 +1,23 @@
+"""Weights: the checkpoints that ship with robench, and users' safetensors and torch files.
+
+Loading never runs code. A safetensors file may carry a card, as JSON under the metadata key
+`robench`.
+"""
+
+from robench.checkpoints.checkpoint import Checkpoint, name_classes
+from robench.checkpoints.files import FORMAT, load, save, shipped
+from robench.checkpoints.frame import Axis, Frame, frame_of
+from robench.checkpoints.recognition import settle
+
+__all__ = [
+    "FORMAT",
+    "Axis",
+    "Checkpoint",
+    "Frame",
+    "frame_of",
+    "load",
+    "name_classes",
+    "save",
+    "settle",
+    "shipped",
+]

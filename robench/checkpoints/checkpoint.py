@@ -1,0 +1,122 @@
+"""A network's tensors, and giving them to a module."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+
+from robench.checkpoints.frame import Frame
+from robench.errors import RobenchError
+
+Value = TypeVar("Value")
+
+_MOST_KEYS_SHOWN = 3
+# DataParallel, torch.compile and training harnesses hold the network under these names.
+_WRAPPERS = ("module.", "_orig_mod.", "model.", "net.", "network.")
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """A network's tensors, and what its card says.
+
+    Attributes:
+        path: The file.
+        tensors: The `state_dict`, in the types that the file stores.
+        classes: Class names in the order of the logits; empty if unknown.
+        options: The options that the architecture was trained with.
+        training: What `robench train` recorded: victim, dataset, recipe and accuracy.
+        frame: The up axis and scale that it was trained with; None if unknown.
+    """
+
+    path: Path
+    tensors: dict[str, Tensor]
+    classes: tuple[str, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    frame: Frame | None = None
+
+    def class_count(self, key: str) -> int:
+        """The number of logits, read from the last layer's weight, which is under `key`."""
+        weight = self.tensors.get(key)
+        if weight is None or weight.ndim != 2 or not weight.numel():
+            problem = f"has no matrix '{key}', but {some(list(self.tensors)) or 'nothing'}"
+            raise bad_file(self.path, f"{problem}; is it for another architecture?")
+        if self.classes and len(self.classes) != len(weight):
+            raise bad_file(
+                self.path, f"names {len(self.classes)} classes but has {len(weight)} logits"
+            )
+        return len(weight)
+
+    def misfits(self, module: nn.Module) -> dict[str, tuple[Any, Any]]:
+        """The keys whose shapes differ here and in the module. A missing one's shape is None."""
+        wanted = unwrapped(module.state_dict())
+        ours, theirs = (
+            {key: list(value.shape) for key, value in tensors.items()}
+            for tensors in (self._completed(wanted), wanted)
+        )
+        shapes = {key: (ours.get(key), theirs.get(key)) for key in theirs | ours}
+        return {key: pair for key, pair in shapes.items() if pair[0] != pair[1]}
+
+    def restore(self, module: nn.Module) -> None:
+        """Give a module the class names and the tensors, whose keys and shapes must be its own."""
+        name_classes(module, self.classes)
+        module = module.module if isinstance(module, nn.DataParallel) else module
+        unfit = f"does not fit {type(module).__name__}"
+        if misfits := self.misfits(module):
+            raise bad_file(self.path, f"{unfit}: {_described(misfits)}")
+        state = module.state_dict()
+        wanted = unwrapped(state)
+        tensors = self._completed(wanted)
+        module.load_state_dict({own: tensors[key] for own, key in zip(state, wanted, strict=True)})
+        # NaN and infinity survive a sum, which is much faster than a test of each value.
+        if broken := [key for key, value in wanted.items() if not value.float().sum().isfinite()]:
+            raise bad_file(self.path, f"has NaN or infinite values in {some(broken)}")
+        # Of two keys for one tensor, the later has silently won.
+        first_keys: dict[tuple[int, int], str] = {}
+        for key, value in wanted.items():
+            twin = first_keys.setdefault((value.data_ptr(), value.numel()), key)
+            if twin != key and value.ndim and not tensors[twin].equal(tensors[key]):
+                raise bad_file(self.path, f"{unfit}: {twin} and {key} differ, but are one tensor")
+
+    def _completed(self, wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        # Exporters often drop the batch norms' counters, which no result depends on.
+        counters = {key: wanted[key] for key in wanted if key.endswith(".num_batches_tracked")}
+        return counters | unwrapped(self.tensors)
+
+
+def name_classes(module: nn.Module, classes: Sequence[str]) -> None:
+    """Set `classes`, by which labels are matched, unless the module keeps something else there."""
+    if classes and isinstance(getattr(module, "classes", ()), list | tuple):
+        module.classes = tuple(classes)  # type: ignore[assignment]
+
+
+def unwrapped(state: Mapping[str, Value]) -> dict[str, Value]:
+    """Without the wrappers' names that all keys start with."""
+    for prefix in _WRAPPERS:
+        if state and all(key.startswith(prefix) for key in state):
+            return unwrapped({key.removeprefix(prefix): value for key, value in state.items()})
+    return dict(state)
+
+
+def some(keys: Sequence[str]) -> str:
+    more = len(keys) - _MOST_KEYS_SHOWN
+    return ", ".join(keys[:_MOST_KEYS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def bad_file(path: Path, problem: str) -> RobenchError:
+    return RobenchError(" ".join(f"checkpoint {path} {problem}".splitlines()))
+
+
+def _described(misfits: Mapping[str, tuple[Any, Any]]) -> str:
+    kinds = {
+        "it lacks": [key for key, (held, _) in misfits.items() if held is None],
+        "it has unknown keys": [key for key, (_, wanted) in misfits.items() if wanted is None],
+        "shapes differ:": [
+            f"{key} is {held}, not {wanted}"
+            for key, (held, wanted) in misfits.items()
+            if None not in (held, wanted)
+        ],
+    }
+    return "; ".join(f"{what} {some(keys)}" for what, keys in kinds.items() if keys)

@@ -1,0 +1,1 @@
+"""A user's own network as a victim, with no plugin."""
