@@ -15,7 +15,8 @@ from robench.data import Dataset
 from robench.engine.devices import find_device
 from robench.engine.execution import execute
 from robench.engine.failures import Failures
-from robench.engine.planner import Matrix, make_plan
+from robench.engine.plan import Matrix
+from robench.engine.planner import make_plan
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
 from robench.reports.results import Results
@@ -34,6 +35,10 @@ def run(
     attacks: Any = (),
     defenses: Any = (),
     threats: Any = (),
+    targeted: bool | None = None,
+    adaptive: bool | None = None,
+    surrogates: Any = (),
+    trace: bool | None = None,
     limit: int | None = None,
     ids: Sequence[str] = (),
     seed: int | None = None,
@@ -54,6 +59,10 @@ def run(
         attacks: Names or functions.
         defenses: Names or functions.
         threats: Strings such as `"l2=0.5"`, or `Threat`s.
+        targeted: Make every threat targeted: a success must reach the sample's target class.
+        adaptive: Make each attack on the defense and the victim together.
+        surrogates: Victims to make the attacks on; the clouds are then judged by `victims`.
+        trace: Record each attack's course and each moved point's contribution, for the figures.
         limit: Take this many samples, in proportion to class size.
         ids: Take these samples.
         seed: Decides every random draw; 0 by default.
@@ -71,6 +80,10 @@ def run(
         "attacks": attacks,
         "defenses": defenses,
         "threats": threats,
+        "targeted": targeted,
+        "adaptive": adaptive,
+        "surrogates": surrogates,
+        "trace": trace,
         "limit": limit,
         "ids": ids if isinstance(ids, str) else list(ids),
         "seed": seed,
@@ -105,9 +118,9 @@ def _cells_for(report: Report, results: Results) -> Results:
 def _is_possible(report: Report, planned: Results, given: Choices) -> bool:
     """A name that the plan lacks is a typo, unless the command replaced the suite's components."""
     try:
-        _cells_for(report, planned).check(report.columns, report.against)
+        _cells_for(report, planned).check(report.columns, report.against, report.mce)
     except RobenchError as error:
-        if not any([given.dataset, given.victims, given.attacks, given.defenses, given.threats]):
+        if not any(value for name, value in given if name not in ("limit", "ids", "seed", "draws")):
             raise RobenchError(f"report {report.to}: {error}") from None
         logger.warning("%s will not be written: %s", report.to, error)
         return False
@@ -118,7 +131,7 @@ def _write_report(results: Results, report: Report, display: Progress) -> None:
     path, picked = results.folder / "reports" / report.to, _cells_for(report, results)
     try:
         picked = picked.by_class() if report.by_class else picked
-        picked.save(path, report.columns, time=report.time, against=report.against)
+        picked.save(path, **report.model_dump(exclude={"to", "by_class", *NAMES}))
     except RobenchError as error:
         logger.warning("%s was not written: %s", path, error)
     else:
@@ -151,6 +164,11 @@ def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) ->
     attacks = [catalog.resolve("attack", each) for each in choices.attacks]
     defenses = [catalog.resolve("defense", each) for each in choices.defenses]
     threats = [t if isinstance(t, Threat) else Threat.parse(str(t)) for t in choices.threats]
+    if choices.targeted:
+        threats = [threat.model_copy(update={"targeted": True}) for threat in threats]
+    surrogates = [catalog.resolve("victim", each) for each in choices.surrogates]
+    if surrogates and choices.adaptive:
+        raise RobenchError("a run has one mode: choose adaptive, or surrogates")
     metrics = [catalog.resolve("metric", each.name) for each in catalog.all("metric")]
     for metric in metrics:
         if metric.label in RESERVED_COLUMNS:
@@ -172,4 +190,7 @@ def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) ->
         metrics=metrics,
         seed=choices.seed or 0,
         draws=choices.draws or 1,
+        adaptive=bool(choices.adaptive),
+        surrogates=surrogates,
+        trace=bool(choices.trace),
     )

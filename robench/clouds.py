@@ -1,6 +1,6 @@
 """Batches of clouds that differ in length."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,13 @@ class Clouds:
             return cls(pad_sequence(rows, batch_first=True), pad_sequence(masks, batch_first=True))
         points = _coordinates(value, "B, M, 3")
         return cls(points, points.new_ones(points.shape[:2], dtype=torch.bool))
+
+    @classmethod
+    def join(cls, singles: Sequence["Clouds"]) -> "Clouds":
+        """One batch of batches of one. Each keeps its rows, and missing rows hold zeros."""
+        points = pad_sequence([each.points[0] for each in singles], batch_first=True)
+        mask = pad_sequence([each.mask[0] for each in singles], batch_first=True)
+        return cls(torch.where(mask[..., None], points, 0), mask)
 
     def __len__(self) -> int:
         return len(self.points)

@@ -11,22 +11,12 @@ from torch import Tensor
 
 from robench.clouds import Clouds, NotCloudsError
 from robench.components.about import Access
-from robench.draws import Draws, positions
+from robench.draws import positions
 from robench.errors import RobenchError
 
-Classifier = Callable[[Clouds, Draws], Tensor]
-
-
-@dataclass(frozen=True)
-class Meter:
-    """Forward and backward passes, counted for each sample of a batch."""
-
-    forward: NDArray[np.int64]
-    backward: NDArray[np.int64]
-
-    @classmethod
-    def start(cls, samples: int) -> "Meter":
-        return cls(np.zeros(samples, np.int64), np.zeros(samples, np.int64))
+Samples = NDArray[np.int64]
+# From clouds, and whose they are, to logits.
+Oracle = Callable[[Clouds, Samples], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +28,17 @@ class Model:
 
     Attributes:
         is_random: Whether two calls on one cloud can differ, as when its points are shuffled.
+        repeats: The draws whose logits one call averages, each a pass of its own (EOT).
     """
 
     is_random: bool
-    _classify: Classifier
+    repeats: int
+    _ask: Oracle
     _access: Access
     _clean: Tensor
-    _draws: Draws
-    _meter: Meter
-    _samples: NDArray[np.int64]
+    _passes: Samples
+    _samples: Samples
+    _bare: "Model | None" = None
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -55,6 +47,20 @@ class Model:
         """Narrow to some samples, by slice, indices (which may repeat) or bool mask."""
         chosen = self._samples[positions(samples, len(self))]
         return replace(self, _samples=chosen)
+
+    @property
+    def bare(self) -> "Model":
+        """The victim without its defense. Outside adaptive mode that is the model itself."""
+        return self if self._bare is None else replace(self._bare, _samples=self._samples)
+
+    @property
+    def passes(self) -> Tensor:
+        """The forward passes that each sample has used, `[B]`: what `queries` limits."""
+        return torch.from_numpy(self._passes[self._samples]).to(self._clean.device)
+
+    def averaged(self, repeats: int) -> "Model":
+        """The model with each call averaged over this many draws, if it is random."""
+        return replace(self, repeats=max(1, repeats) if self.is_random else 1)
 
     def eval(self) -> "Model":
         """Return the model: a victim is always in eval mode."""
@@ -71,16 +77,15 @@ class Model:
         except NotCloudsError as error:
             raise RobenchError(f"the model was called with {error}") from None
         samples = self._samples if len(clouds) == len(self) else self._recognise(clouds)
-        np.add.at(self._meter.forward, samples, 1)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self._access == "gradients"):
-            logits = self._classify(clouds, self._draws[samples])
+            logits, *more = (self._ask(clouds, samples) for _ in range(self.repeats))
+            if more:
+                logits = sum(more, logits) / self.repeats
         if self._access == "labels":
             return torch.zeros_like(logits).scatter_(1, logits.argmax(1, keepdim=True), 1.0)
-        if logits.requires_grad:
-            logits.register_hook(lambda _: np.add.at(self._meter.backward, samples, 1))
         return logits
 
-    def _recognise(self, clouds: Clouds) -> NDArray[np.int64]:
+    def _recognise(self, clouds: Clouds) -> Samples:
         """Whose clouds these are, when an attack passes some without narrowing the model."""
         rows = min(clouds.points.shape[1], self._clean.shape[1])
         asked = clouds.filled().detach()[:, :rows].flatten(1).float()

@@ -16,6 +16,7 @@ from pydantic import (
 from robench import registry
 from robench.components.specs import expand_sweeps
 from robench.errors import RobenchError, did_you_mean
+from robench.reports.views import Across, FigureName
 
 
 def _several(value: Any) -> list[Any]:
@@ -44,6 +45,10 @@ class Choices(BaseModel):
     attacks: Swept = []
     defenses: Swept = []
     threats: Swept = []
+    targeted: bool | None = None
+    adaptive: bool | None = None
+    surrogates: Swept = []
+    trace: bool | None = None
     limit: PositiveInt | None = None
     ids: Several = []
     seed: int | None = None
@@ -55,6 +60,9 @@ class Choices(BaseModel):
         said = {name: value for name, value in said.items() if value is not None and value != []}
         if "ids" in said:
             said.setdefault("limit", None)
+        # A mode that is named replaces the other.
+        if said.get("adaptive") or "surrogates" in said:
+            said = {"adaptive": None, "surrogates": []} | said
         return fallback.model_copy(update=said)
 
 
@@ -68,11 +76,17 @@ class Report(BaseModel):
     by_class: bool = False
     time: bool = False
     against: str | None = None
+    across: Across | None = None
+    mce: str | None = None
+    figure: FigureName | None = None
+    ids: Several = []
     dataset: Several = []
     victim: Swept = []
     attack: Swept = []
     defense: Swept = []
     threat: Swept = []
+    mode: Several = []
+    surrogate: Swept = []
 
 
 class Suite(Choices):

@@ -1,6 +1,8 @@
 """What the referee decided."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +19,20 @@ class Verdicts:
         clean_votes: The class given to the clean cloud in each draw, `[B, draws]`; -1 for none.
         attacked_votes: The same for the attacked cloud.
         violations: `[B]`, true where the attack broke the threat.
+        targets: Under a targeted threat, the classes to reach `[B]`; else None.
     """
 
     labels: NDArray[np.int64]
     clean_votes: NDArray[np.int64]
     attacked_votes: NDArray[np.int64]
     violations: NDArray[np.bool_]
+    targets: NDArray[np.int64] | None = None
+
+    @classmethod
+    def stored(cls, columns: Mapping[str, NDArray[Any]]) -> "Verdicts":
+        """From the columns of a cell in a run folder."""
+        votes = columns["clean_votes"], columns["attacked_votes"]
+        return cls(columns["label"], *votes, columns["violation"] != "", columns.get("target"))
 
     @property
     def clean_right(self) -> NDArray[np.bool_]:
@@ -41,8 +51,10 @@ class Verdicts:
 
     @property
     def success(self) -> NDArray[np.bool_]:
-        """Right when clean, and wrong after the attack."""
-        return self.clean_right & ~self.attacked_right
+        """Right when clean, and wrong after the attack; if there are targets, on the target."""
+        if self.targets is None:
+            return self.clean_right & ~self.attacked_right
+        return self.clean_right & (majority(self.attacked_votes, self.targets) == self.targets)
 
 
 def majority(votes: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:

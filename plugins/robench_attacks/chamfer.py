@@ -3,7 +3,6 @@
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from robench import Batch, Model, Threat, about, toolkit
 
@@ -12,6 +11,8 @@ from robench import Batch, Model, Threat, about, toolkit
     citation="Liu, Yu, Su, Adversarial shape perturbations on 3D point clouds, ECCV Workshops 2020",
     changes="moves",
     goal="minimal",
+    targeted=True,
+    stops_early=True,
 )
 def chamfer_attack(
     model: Model,
@@ -37,10 +38,8 @@ def chamfer_attack(
         l2_weight: The weight of the L2 norm within the penalty.
         most_weight: Where the search for the penalty's weight ends.
     """
-    clean = batch.points
-    if not threat.unbounded:
-        spanning = toolkit.steepest(threat, torch.ones_like(clean[:1]))
-        lr = min(lr, float(spanning.max()))
+    clean, aim = batch.points, toolkit.Aim.of(batch, threat)
+    lr = toolkit.capped_rate(threat, clean, lr)
 
     def penalty(clean: Tensor, points: Tensor) -> Tensor:
         return toolkit.gaps(points, clean).mean(1) + l2_weight * toolkit.l2(clean, points)
@@ -50,14 +49,13 @@ def chamfer_attack(
         adam = torch.optim.Adam([latent], lr=lr)
         for _ in range(steps):
             points = clean + latent.tanh()
-            cross_entropy = softplus(toolkit.log_odds(model(points), batch.labels))
-            loss = weights * penalty(clean, points) - cross_entropy
+            loss = aim.cross_entropy(model(points)) + weights * penalty(clean, points)
             (gradient,) = torch.autograd.grad(loss.sum(), latent)
             with torch.no_grad():
                 latent.grad = toolkit.feasible_gradient(threat, clean, points, gradient)
                 adam.step()
                 points = threat.project(clean, clean + latent.tanh())
                 latent.copy_((points - clean).clamp(-1 + 1e-6, 1 - 1e-6).atanh())
-        return points, toolkit.margin(model(points), batch.labels) > 0
+        return points, aim.margin(model(points)) > 0
 
     return toolkit.search_weight(attempt, clean, penalty, rounds=rounds, most=most_weight)

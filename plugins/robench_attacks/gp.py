@@ -9,6 +9,8 @@ from robench import Batch, Model, Threat, about, toolkit
 @about(
     citation="Liu, Yu, Su, Adversarial shape perturbations on 3D point clouds, ECCV Workshops 2020",
     changes="moves",
+    targeted=True,
+    stops_early=True,
 )
 def gradient_projection(
     model: Model,

@@ -20,6 +20,7 @@ _BALL_RADIUS = 0.25
     citation="Sun, Chen, Chen, Wang, Local aggressive adversarial attacks on 3D point cloud, "
     "ACML 2021",
     changes="moves",
+    stops_early=True,
 )
 def l3a(
     model: Model,

@@ -15,7 +15,7 @@ def points_to_move(threat: Threat, asked: int | None, usual: int) -> int:
     return min((count for count in (asked, threat.moved) if count is not None), default=usual)
 
 
-@about(citation=CITATION, changes="moves")
+@about(citation=CITATION, changes="moves", targeted=True, stops_early=True)
 def nudge(
     model: Model,
     batch: Batch,
@@ -39,7 +39,7 @@ def nudge(
     stride = toolkit.point_reach(threat, batch.points.shape[1]) / scouting
     scout, pull = batch.points, torch.zeros_like(batch.points)
     for _ in range(scouting):
-        _, gradient = toolkit.loss_gradient(model, scout, batch.labels)
+        _, gradient = toolkit.aim_gradient(model, scout, toolkit.Aim.of(batch, threat))
         pull += gradient
         scout = scout + stride * normalize(gradient.flatten(1), eps=1e-30).view_as(scout)
     chosen = toolkit.top_points(pull.norm(dim=-1), count)

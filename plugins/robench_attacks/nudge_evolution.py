@@ -10,7 +10,7 @@ from robench import Batch, Model, Threat, about, toolkit
 from robench_attacks.nudge import CITATION, points_to_move
 
 
-@about(citation=CITATION, access="scores", changes="moves")
+@about(citation=CITATION, access="scores", changes="moves", targeted=True, stops_early=True)
 def nudge_evolution(
     model: Model,
     batch: Batch,
@@ -25,7 +25,8 @@ def nudge_evolution(
     """Evolve a few points' moves, from the model's scores alone.
 
     A candidate is a list of (point, offset). The defaults are robench's, and cost 10,100 passes a
-    sample. Under `unbounded` the points may move anywhere within radius 1.5.
+    sample. Under `unbounded` the points may move anywhere within radius 1.5. Under a limit on
+    queries there are as many generations as fit.
 
     Args:
         points: How many points move: the threat's `moved`, or else 10.
@@ -37,7 +38,10 @@ def nudge_evolution(
     clean, draws, size = batch.points, batch.draws, batch.points.shape[1]
     count = min(points_to_move(threat, points, usual=10), size)
     threat = threat.or_else(moved=count)
-    reach = toolkit.point_reach(threat, size)
+    reach, aim = toolkit.point_reach(threat, size), toolkit.Aim.of(batch, threat)
+    if threat.queries:
+        population = min(population, threat.queries)
+        generations = min(generations, threat.queries // population - 1)
 
     # Genes lie in [0, 1]: for each move, where in the cloud the point is, and its three offsets.
     def cloud_of(genes: Tensor) -> Tensor:
@@ -46,7 +50,7 @@ def nudge_evolution(
 
     def fitness_of(members: Tensor) -> Tensor:
         logits = (model(cloud_of(genes)) for genes in members.unbind(1))
-        return torch.stack([toolkit.log_odds(each, batch.labels) for each in logits], 1)
+        return torch.stack([aim.log_odds(each) for each in logits], 1)
 
     def pick(members: Tensor, which: Tensor) -> Tensor:
         return members.take_along_dim(which[..., None, None], dim=1)

@@ -6,7 +6,12 @@ from torch import Tensor
 from robench import Batch, Model, Threat, about, toolkit
 
 
-@about(citation="Madry et al., ICLR 2018; on points, Liu, Yu, Su, ICIP 2019", changes="moves")
+@about(
+    citation="Madry et al., ICLR 2018; on points, Liu, Yu, Su, ICIP 2019",
+    changes="moves",
+    targeted=True,
+    stops_early=True,
+)
 def pgd(
     model: Model,
     batch: Batch,

@@ -1,11 +1,18 @@
 """The control: a change of the allowed size, made without the model."""
 
 import torch
+from torch import Tensor
+from torch.nn.functional import normalize
 
-from robench import Batch, Clouds, Model, Threat, about, toolkit
+from robench import Batch, Clouds, Draws, Model, Threat, about, toolkit
 
 
-@about(access="none", changes=("moves", "adds", "drops"))
+def in_unit_ball(draws: Draws, count: int) -> Tensor:
+    """Uniform points `[B, count, 3]`."""
+    return normalize(draws.normal(count, 3), dim=-1) * draws.uniform(count, 1) ** (1 / 3)
+
+
+@about(access="none", changes=("moves", "adds", "drops"), targeted=True)
 def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
     """Spend the whole budget at random: the control for every attack.
 
@@ -17,8 +24,7 @@ def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
     noise = draws.normal(size, 3)
     if threat.moved is not None:
         noise *= toolkit.top_points(draws.uniform(size), threat.moved)[..., None]
-    directions = torch.nn.functional.normalize(draws.normal(threat.added or 0, 3), dim=-1)
-    new = directions * draws.uniform(threat.added or 0, 1) ** (1 / 3)
+    new = in_unit_ball(draws, threat.added or 0)
     points = threat.project(clean, torch.cat([clean + toolkit.steepest(threat, noise), new], 1))
     mask = torch.ones_like(points[..., 0], dtype=torch.bool)
     order = draws.uniform(size)
@@ -26,10 +32,7 @@ def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
     counts = torch.full_like(batch.labels, min(threat.dropped or 0, size - 1))
     while True:
         mask[:, :size] = order.argsort(1) >= counts[:, None]
-        over = torch.zeros_like(counts, dtype=torch.bool)
-        for distance in (toolkit.chamfer, toolkit.hausdorff):
-            if (limit := threat.limits.get(distance.__name__)) is not None:
-                over |= distance(clean, Clouds(points, mask)) > limit
+        over = ~toolkit.admitted(threat, clean, Clouds(points, mask))
         if not counts[over].any():
             return Clouds(points, mask)
         counts[over] //= 2

@@ -3,7 +3,7 @@
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from robench import Clouds, about, ops
+from robench import Clouds, about, toolkit
 
 
 @about(citation="Zhou, Chen, Zhang, Fang, Zhou, Yu, DUP-Net, ICCV 2019")
@@ -17,12 +17,5 @@ def sor(
         alpha: A point stays if that is at most `alpha` standard deviations over the cloud's mean.
         squared: Average squared distances, as IF-Defense's code does.
     """
-    if points.shape[1] < 2:
-        return Clouds.of(points)
-    fixed = points.detach()
-    neighbours = ops.gather(fixed, ops.knn(fixed, fixed, k + 1)[..., 1:])
-    distances = (neighbours.double() - fixed.double()[:, :, None]).square().sum(-1)
-    spread = (distances if squared else distances.sqrt()).mean(-1)
-    # Where all spreads are equal, their mean can round to just under them.
-    mean = spread.mean(1, keepdim=True).fmax(spread.amin(1, keepdim=True))
-    return Clouds(points, spread <= mean + alpha * spread.std(1, keepdim=True))
+    spreads = toolkit.spread(points.detach().double(), k, squared=squared)
+    return Clouds(points, ~toolkit.outliers(spreads, alpha))

@@ -2,20 +2,31 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from robench.cli.shared import format_option, print_results
+from robench.cli.shared import format_option, listed, print_results
+from robench.reports.views import Across, FigureName
 
-_FLAGS = {"dataset": "-d", "victim": "-v", "attack": "-a", "defense": "-f", "threat": "-t"}
+_FLAGS = {
+    "dataset": ["-d"],
+    "victim": ["-v"],
+    "attack": ["-a"],
+    "defense": ["-f"],
+    "threat": ["-t"],
+    "mode": [],
+    "surrogate": [],
+}
 
 
 def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
     """The folder, and the options that pick some of its cells."""
-    for kind, flag in reversed(_FLAGS.items()):
+    for kind, short in reversed(_FLAGS.items()):
         text = f"Only this {kind}, by its label, name or options. Repeats."
-        command = click.option(flag, f"--{kind}", multiple=True, metavar="NAME", help=text)(command)
+        command = click.option(*short, f"--{kind}", multiple=True, metavar="NAME", help=text)(
+            command
+        )
     return click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))(command)
 
 
@@ -33,9 +44,26 @@ def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--by-class", is_flag=True, help="Split each cell by the samples' class.")
 @click.option("--time", is_flag=True, help="Show the attack's time for one sample too.")
 @click.option(
+    "--across",
+    type=click.Choice(get_args(Across)),
+    help="Show the success rate, or each --column, with a column for each of these.",
+)
+@click.option(
+    "--mce",
+    metavar="VICTIM",
+    help="Show each attack's error over its levels, relative to this victim's, and their mean.",
+)
+@click.option(
+    "--figure",
+    type=click.Choice(get_args(FigureName)),
+    help="Draw this figure. Needs --to; convergence and displacement need `run --trace`.",
+)
+@click.option("--ids", default="", metavar="ID,...", help="The samples of a --figure.")
+@click.option(
     "--against",
     metavar="NAME",
-    help="Plot the success rate, or the --column, against this option or limit. Needs --to.",
+    help="Plot the success rate, or the --column, against this option or limit; or name "
+    "the distance of --figure budget. Needs --to.",
 )
 @click.option(
     "--to",
@@ -48,6 +76,8 @@ def report(
     format_name: str,
     by_class: bool,
     against: str | None,
+    figure: FigureName | None,
+    ids: str,
     to: Path | None,
     **options: Any,
 ) -> None:
@@ -61,8 +91,8 @@ def report(
             raise click.UsageError(
                 "--to takes the format from the file's suffix; leave --format out"
             )
-        results.save(to, against=against, **options)
-    elif against:
+        results.save(to, against=against, figure=figure, ids=listed(ids), **options)
+    elif against or figure or ids:
         raise click.UsageError("a plot needs a file: add --to plot.png")
     else:
         print_results(results, format_name, **options)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from robench.cli.shared import format_option, print_results
+from robench.cli.shared import format_option, listed, print_results
 
 
 @click.command()
@@ -22,7 +22,33 @@ from robench.cli.shared import format_option, print_results
     "threats",
     multiple=True,
     metavar="THREAT",
-    help="Limits that all hold, such as l2=0.5,moved=300; or unbounded. Repeats.",
+    help="Limits that all hold, such as l2=0.5,moved=300 or linf=0.1,queries=1000; or "
+    "unbounded. Repeats.",
+)
+@click.option(
+    "--targeted",
+    is_flag=True,
+    default=None,
+    help="A success must reach the sample's target: a wrong class that follows from the seed.",
+)
+@click.option(
+    "--adaptive",
+    is_flag=True,
+    default=None,
+    help="Make each attack on the defense and the victim together.",
+)
+@click.option(
+    "--surrogate",
+    "surrogates",
+    multiple=True,
+    metavar="VICTIM",
+    help="Make the attacks on this victim, and judge them on those of -v. Repeats.",
+)
+@click.option(
+    "--trace",
+    is_flag=True,
+    default=None,
+    help="Record what `report --figure` needs. It costs a pass for each moved point.",
 )
 @click.option(
     "--limit",
@@ -69,11 +95,10 @@ def run(ids: str, out: Path, format_name: str, **choices: Any) -> None:
     """
     from robench.api import run as run_matrix
 
-    chosen = [name.strip() for name in ids.split(",") if name.strip()]
     try:
         # Whatever a plugin prints is not the result.
         with redirect_stdout(sys.stderr):
-            results = run_matrix(ids=chosen, out=out, **choices)
+            results = run_matrix(ids=listed(ids), out=out, **choices)
     except KeyboardInterrupt:
         click.echo("\nStopped. Finished blocks are kept: the same command goes on.", err=True)
         sys.exit(130)

@@ -18,6 +18,11 @@ format_option = click.option(
 )
 
 
+def listed(text: str) -> list[str]:
+    """The names in `a,b`."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def print_results(
     results: "Results", format_name: str, *, samples: bool = False, **figures: Any
 ) -> None:

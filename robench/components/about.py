@@ -27,6 +27,8 @@ class About(BaseModel):
     access: Access = "gradients"
     changes: tuple[Change, ...] = ()
     goal: Goal = "budget"
+    targeted: bool = False
+    stops_early: bool = False
     refuses: Callable[..., str | None] | None = None
     order_dependent: bool | None = None
     summary: Summary = "mean"
@@ -40,6 +42,8 @@ def about(
     access: Access = "gradients",
     changes: Change | Collection[Change] = (),
     goal: Goal = "budget",
+    targeted: bool = False,
+    stops_early: bool = False,
     refuses: Callable[..., str | None] | None = None,
     order_dependent: bool | None = None,
     summary: Summary = "mean",
@@ -54,6 +58,10 @@ def about(
         changes: Attacks: any of `moves`, `adds` and `drops`. Under a threat that allows none of
             them the attack is not applicable.
         goal: Attacks: `budget` spends the budget, `minimal` minimises the distance.
+        targeted: Attacks: under a targeted threat it aims at `batch.targets`. Without this it is
+            not applicable there.
+        stops_early: Attacks: in adaptive mode, on a pipeline that is not random and under a
+            bounded threat, the referee may take a sample's first success as its result.
         refuses: Attacks: `refuses(threat, options)` says why it cannot work under a threat, or
             returns None. It is asked before the run.
         order_dependent: Victims: whether the order of the points matters. Left out, it is found

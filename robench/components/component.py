@@ -77,6 +77,7 @@ class Component:
                 "access": about.access,
                 "changes": ", ".join(about.changes),
                 "goal": about.goal,
+                "aims": "untargeted, targeted" if about.targeted else "untargeted",
             }
         if self.kind == "metric":
             facts["summary"] = about.summary
@@ -120,7 +121,9 @@ class Configured:
     def fingerprint(self) -> str:
         """A hash of its code, declarations and options."""
         options = {name: _content(value) for name, value in self.options.items()}
-        return fingerprint(self.component.function, options, self.about.access)
+        return fingerprint(
+            self.component.function, options, self.about.access, self.about.stops_early
+        )
 
     @cached_property
     def source(self) -> str:

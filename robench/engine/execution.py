@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from robench.engine.planner import Plan
+from robench.engine.plan import Plan
 from robench.engine.runner import Runner
 from robench.errors import RobenchError
 from robench.reports.progress import Progress

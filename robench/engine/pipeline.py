@@ -1,5 +1,6 @@
 """A victim as the referee calls it, alone or behind a defense."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,6 +18,8 @@ from robench.errors import RobenchError
 
 # Far over float32 rounding, and far under what another order of sampling does.
 _SAME_LOGITS = 1e-4
+
+Classifier = Callable[[Clouds, Draws], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,23 +83,33 @@ class Pipeline:
     defense: Configured
     victim: Victim
 
+    @property
+    def wraps(self) -> bool:
+        """Whether the defense calls the victim itself."""
+        return self.defense.takes("model")
+
     def __call__(self, points: Tensor, draws: Draws, shuffles: Draws) -> Tensor:
-        injected: dict[str, Any] = {"draws": draws} if self.defense.takes("draws") else {}
-        if self.defense.takes("model"):
-            model = partial(self._for_wrapper, shuffles)
-            return logits_of(self.defense(points, model=model, **injected), len(points))
+        if self.wraps:
+            return self.around(self.victim, points, draws, shuffles)
+        return self.victim(self.defend(points, draws).clone(), shuffles)
+
+    def around(self, victim: Classifier, points: Tensor, draws: Draws, shuffles: Draws) -> Tensor:
+        """The logits of a defense that wraps, with `victim` as its model."""
+        model = partial(_for_wrapper, victim, shuffles)
+        return logits_of(self.defense(points, model=model, **self._injected(draws)), len(points))
+
+    def defend(self, points: Tensor, draws: Draws) -> Clouds:
+        """The clouds of a defense that does not wrap."""
         try:
-            defended = Clouds.of(self.defense(points, **injected))
+            defended = Clouds.of(self.defense(points, **self._injected(draws)))
         except NotCloudsError as error:
             raise RobenchError(f"the defense returned {error}") from None
         if len(defended) != len(points):
             raise RobenchError(f"the defense returned {len(defended)} clouds for {len(points)}")
-        return self.victim(defended.clone(), shuffles)
+        return defended
 
-    def _for_wrapper(self, shuffles: Draws, points: Any) -> Tensor:
-        """A voting defense may ask about any number of clouds at once."""
-        clouds = Clouds.of(points)
-        return self.victim(clouds, shuffles[torch.arange(len(clouds)) % len(shuffles)])
+    def _injected(self, draws: Draws) -> dict[str, Any]:
+        return {"draws": draws} if self.defense.takes("draws") else {}
 
     def is_random(self, trial_clouds: Tensor) -> bool:
         """Whether it says so, draws from a global generator, or answers twice differently."""
@@ -109,3 +122,9 @@ class Pipeline:
                 drew |= generators_state(trial_clouds.device) != before
         declared = self.victim.shuffle or self.defense.takes("draws")
         return declared or drew or not torch.equal(*answers)
+
+
+def _for_wrapper(victim: Classifier, shuffles: Draws, points: Any) -> Tensor:
+    """A voting defense may ask about any number of clouds at once."""
+    clouds = Clouds.of(points)
+    return victim(clouds, shuffles[torch.arange(len(clouds)) % len(shuffles)])

@@ -2,99 +2,44 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import product
 
 import torch
 from torch import Tensor, nn
 
 from robench.components.component import Configured
 from robench.components.fingerprint import core_fingerprint
-from robench.data import Dataset
+from robench.engine import applicability
+from robench.engine.adaptive import Adaptive
 from robench.engine.failures import Failures
+from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline, Victim
+from robench.engine.plan import Job, Judging, Matrix, Plan
 from robench.engine.referee import Referee
 from robench.errors import RobenchError
 from robench.store.blocks import key_of
-from robench.store.manifest import CellRecord, Manifest, MetricRecord, Part, SampleList
+from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleList
 from robench.threats.threat import Threat
 
 _TRIAL_CLOUDS = 2
-_VERBS = {"moves": "moved", "adds": "added", "drops": "dropped"}
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """Every victim under every attack, defense and threat, on some samples."""
-
-    dataset: Dataset
-    ids: Sequence[str]
-    victims: Sequence[Configured]
-    attacks: Sequence[Configured]
-    defenses: Sequence[Configured]
-    threats: Sequence[Threat]
-    metrics: Sequence[Configured]
-    seed: int
-    draws: int
-
-
-@dataclass(frozen=True)
-class Judging:
-    """One cell: a job's clouds, put before one pipeline."""
-
-    record: CellRecord
-    pipeline: Pipeline
-    clean_key: str
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """One attack on one victim under one threat: made once, and judged in each of its cells."""
-
-    name: str
-    key: str
-    referee: Referee
-    ids: Sequence[str]
-    victim: Victim
-    attack: Configured
-    threat: Threat
-    metrics: Sequence[Configured]
-    cells: list[Judging]
-
-
-@dataclass
-class Plan:
-    """The cells to report, and the jobs that fill them."""
-
-    device: torch.device
-    failures: Failures
-    manifest: Manifest = field(default_factory=Manifest)
-    jobs: list[Job] = field(default_factory=list)
-    identities: set[tuple[object, ...]] = field(default_factory=set)
 
 
 def make_plan(matrices: Sequence[Matrix], device: torch.device, failures: Failures) -> Plan:
     """Load the victims, try each pipeline, and work out the keys."""
     plan = Plan(device, failures)
+    built: dict[tuple[str, str], Victim] = {}
     for matrix in matrices:
-        planner = _MatrixPlanner(plan, matrix)
-        for victim in matrix.victims:
-            planner.add_victim(victim)
+        planner = _MatrixPlanner(plan, matrix, built)
+        for victim, surrogate in product(matrix.victims, matrix.surrogates or [None]):
+            planner.add(victim, surrogate)
     return plan
 
 
-def why_not_applicable(attack: Configured, threat: Threat) -> str:
-    """The reason why an attack cannot work under a threat, or ""."""
-    facts = attack.about
-    if facts.changes and not threat.allows & set(facts.changes):
-        done = " or ".join(facts.changes)
-        forbidden = " or ".join(_VERBS[change] for change in facts.changes)
-        return f"it {done} points, and the threat lets none be {forbidden}"
-    return (facts.refuses and facts.refuses(threat, attack.options)) or ""
-
-
 class _MatrixPlanner:
-    def __init__(self, plan: Plan, matrix: Matrix) -> None:
+    def __init__(self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim]) -> None:
         self._plan, self._matrix, self._failures, device = plan, matrix, plan.failures, plan.device
+        self._built = built
+        self._tried: dict[tuple[Victim, Configured], bool] = {}
         for each in (*matrix.attacks, *matrix.defenses):
             if isinstance(each.component.function, nn.Module):
                 _ = each.fingerprint  # Before the move, and before any call.
@@ -113,26 +58,39 @@ class _MatrixPlanner:
         # The same clouds whatever the limit, so that what the trials find is the same too.
         self._trial: Tensor = self._referee.clean([data.ids[r] for r in data.select(_TRIAL_CLOUDS)])
 
-    def add_victim(self, configured: Configured) -> None:
-        matrix = self._matrix
+    def add(self, configured: Configured, surrogate: Configured | None) -> None:
+        """One victim's cells, attacked through a surrogate or else directly."""
+        matrix, made_on = self._matrix, surrogate or configured
         grid = {
             (threat, attack, defense): record
-            for threat in matrix.threats
-            for defense in matrix.defenses
-            for attack in matrix.attacks
-            if self._add_record(record := self._record(configured, defense, attack, threat))
+            for threat, defense, attack in product(matrix.threats, matrix.defenses, matrix.attacks)
+            if self._add_record(
+                record := self._record(configured, surrogate, defense, attack, threat)
+            )
         }
         victim = self._build(configured, list(grid.values()))
-        if victim is None:
+        attacked = victim and self._build(made_on, list(grid.values()))
+        if victim is None or attacked is None:
             return
-        judgings: dict[tuple[Threat, Configured], list[Judging]] = defaultdict(list)
+        bare = Opponent(attacked, attacked.is_random)
+        judgings: dict[tuple[Opponent, Threat, Configured], list[Judging]] = defaultdict(list)
         for defense in matrix.defenses:
             records = {place[:2]: record for place, record in grid.items() if place[2] is defense}
-            tried = self._judgings(Pipeline(defense, victim), list(records.values()))
-            for place, judging in zip(records, tried, strict=False):
-                judgings[place].append(judging)
-        for (threat, attack), cells in judgings.items():
-            self._add_job(f"{attack.label} on {configured.label}", victim, attack, threat, cells)
+            if not records:
+                continue
+            with self._failures.contained(f"defense {defense.label}", list(records.values())):
+                pipeline = Pipeline(defense, victim)
+                draws = self._draws(pipeline)
+                opponent = self._adaptive(pipeline) if matrix.adaptive else bare
+                clean_key = self._key(victim, "clean", defense.fingerprint, draws)
+                for (threat, attack), record in records.items():
+                    record.draws, record.shuffle = draws, victim.shuffle
+                    record.weights = victim.fingerprint
+                    if opponent.adaptive:
+                        record.gradient = "exact" if opponent.adaptive.exact else "bpda"
+                    judgings[opponent, threat, attack].append(Judging(record, pipeline, clean_key))
+        for (opponent, threat, attack), cells in judgings.items():
+            self._add_job(made_on, opponent, attack, threat, cells)
 
     def _add_record(self, record: CellRecord) -> bool:
         """False for a cell that is in the plan already."""
@@ -145,7 +103,8 @@ class _MatrixPlanner:
     def _build(self, configured: Configured, records: list[CellRecord]) -> Victim | None:
         # Bad input, such as a mistyped weights file, stops the run before it starts.
         try:
-            victim = Victim.build(configured, self._trial)
+            key = configured.fingerprint, self._matrix.dataset.fingerprint
+            victim = self._built.get(key) or Victim.build(configured, self._trial)
         except RobenchError:
             raise
         except FileNotFoundError as error:
@@ -154,26 +113,35 @@ class _MatrixPlanner:
             self._failures.record(error, f"victim {configured.label}", records)
             return None
         self._check_classes(configured.label, victim)
-        return victim
+        return self._built.setdefault(key, victim)
 
     def _record(
-        self, victim: Configured, defense: Configured, attack: Configured, threat: Threat
+        self,
+        victim: Configured,
+        surrogate: Configured | None,
+        defense: Configured,
+        attack: Configured,
+        threat: Threat,
     ) -> CellRecord:
         parts: dict[Part, Configured] = {"victim": victim, "defense": defense, "attack": attack}
-        limits = {name: str(limit) for name, limit in threat.limits.items()}
+        mode: Mode = "adaptive" if self._matrix.adaptive else "unaware"
+        if surrogate:
+            parts["surrogate"], mode = surrogate, "transfer"
+        limits = threat.model_dump(exclude_defaults=True)
         return CellRecord(
             samples=self._samples,
             victim=victim.label,
+            surrogate=surrogate.label if surrogate else "",
             defense=defense.label,
             attack=attack.label,
             threat=str(threat),
-            mode="unaware",
+            mode=mode,
             seed=self._matrix.seed,
             draws_if_random=self._matrix.draws,
             ranked=threat.ranked,
             options={
                 **{str(kind): part.shown_options for kind, part in parts.items()},
-                "threat": limits,
+                "threat": {name: str(limit).lower() for name, limit in limits.items()},
             },
             sources={kind: part.source for kind, part in parts.items()},
             versions={kind: part.fingerprint for kind, part in parts.items()},
@@ -194,44 +162,46 @@ class _MatrixPlanner:
         common = core_fingerprint(), self._matrix.dataset.fingerprint, self._matrix.seed
         return key_of(*common, victim.fingerprint, victim.shuffle, *parts)
 
-    def _judgings(self, pipeline: Pipeline, records: list[CellRecord]) -> list[Judging]:
-        if not records:
-            return []
-        with self._failures.contained(f"defense {records[0].defense}", records):
-            draws = self._matrix.draws if pipeline.is_random(self._trial) else 1
-            clean_key = self._key(pipeline.victim, "clean", pipeline.defense.fingerprint, draws)
-            for record in records:
-                record.draws, record.shuffle = draws, pipeline.victim.shuffle
-                record.weights = pipeline.victim.fingerprint
-            return [Judging(record, pipeline, clean_key) for record in records]
-        return []
+    def _is_random(self, pipeline: Pipeline) -> bool:
+        if (key := (pipeline.victim, pipeline.defense)) not in self._tried:
+            self._tried[key] = pipeline.is_random(self._trial)
+        return self._tried[key]
+
+    def _draws(self, pipeline: Pipeline) -> int:
+        return self._matrix.draws if self._is_random(pipeline) else 1
+
+    def _adaptive(self, pipeline: Pipeline) -> Opponent:
+        adaptive = Adaptive.find(pipeline, self._trial)
+        return Opponent(pipeline.victim, self._is_random(pipeline), adaptive, self._draws(pipeline))
 
     def _add_job(
-        self, name: str, victim: Victim, attack: Configured, threat: Threat, cells: list[Judging]
+        self,
+        made_on: Configured,
+        opponent: Opponent,
+        attack: Configured,
+        threat: Threat,
+        cells: list[Judging],
     ) -> None:
-        records = [cell.record for cell in cells]
+        matrix, records = self._matrix, [cell.record for cell in cells]
         with self._failures.contained(f"attack {attack.label}", records):
-            reason = why_not_applicable(attack, threat)
+            reason = (
+                applicability.under_threat(attack, threat)
+                or applicability.on_victim(attack, made_on)
+                or applicability.in_transfer(threat, opponent.victim, cells[0].pipeline.victim)
+            )
             for record in records:
                 record.not_applicable = reason
             if reason:
                 return
-            matrix = self._matrix
-            key = self._key(victim, "attack", attack.fingerprint, str(threat), records[0].mode)
+            # Clouds made on a bare network serve its unaware cells and its transfer cells alike.
+            name, known = f"{attack.label} on {made_on.label}", ""
+            if opponent.adaptive:
+                name, known = f"{name} behind {records[0].defense}", cells[0].clean_key
+            deciding = attack.fingerprint, str(threat), known, matrix.trace
+            key = self._key(opponent.victim, "attack", *deciding)
             metrics = [(metric.label, metric.fingerprint) for metric in matrix.metrics]
             for cell in cells:
                 cell.record.attack_key = key
                 cell.record.key = key_of(key, cell.clean_key, metrics)
-            self._plan.jobs.append(
-                Job(
-                    name,
-                    key,
-                    self._referee,
-                    matrix.ids,
-                    victim,
-                    attack,
-                    threat,
-                    matrix.metrics,
-                    cells,
-                )
-            )
+            work = opponent, attack, threat, matrix.metrics, cells, matrix.trace
+            self._plan.jobs.append(Job(name, key, self._referee, matrix.ids, *work))

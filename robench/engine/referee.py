@@ -3,22 +3,27 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from robench.aim import Aim
 from robench.batch import Batch
 from robench.clouds import Clouds
 from robench.components.component import Configured
 from robench.data import Dataset
 from robench.draws import Draws, derive_seed
 from robench.engine.isolation import isolated
-from robench.engine.pipeline import Pipeline, Victim
-from robench.model import Meter, Model
+from robench.engine.opponent import Opponent
+from robench.engine.oracles import FirstSuccess, Meter
+from robench.engine.pipeline import Classifier, Pipeline, Victim
+from robench.engine.tracing import Course, contributions
+from robench.model import Model, Oracle
 from robench.store.blocks import Columns
-from robench.threats.admission import admit
+from robench.threats.admission import admit, admit_queries
 from robench.threats.threat import Threat
 from robench.verdicts import NO_ANSWER
 
@@ -39,28 +44,48 @@ class Referee:
         """The true classes, as indices into the victim's logits."""
         return self.dataset.labels_for(victim.classes)[self.dataset.select(ids=ids)]
 
+    def targets(self, victim: Victim, ids: Sequence[str]) -> NDArray[np.int64]:
+        """A wrong class for each sample: the same by name, in whatever order a victim has them."""
+        count = victim.class_count
+        by_name = np.argsort(victim.classes) if len(victim.classes) == count else np.arange(count)
+        onward = 1 + self._draws(ids, "target").integers(count - 1).cpu().numpy()
+        return by_name[(by_name.argsort()[self.labels(victim, ids)] + onward) % count]
+
     def attack(
-        self, attack: Configured, victim: Victim, threat: Threat, ids: Sequence[str]
+        self,
+        attack: Configured,
+        opponent: Opponent,
+        threat: Threat,
+        ids: Sequence[str],
+        *,
+        trace: bool = False,
     ) -> Columns:
         """Run an attack on some samples, and keep what it returns as far as the threat allows."""
-        meter = Meter.start(len(ids))
+        victim, clean, about = opponent.victim, self.clean(ids), attack.about
+        meter, course = Meter(len(ids)), Course(clean, victim.class_count)
         with isolated(derive_seed(self.seed, *ids, "attack"), self.device, gradients=True):
-            shuffles = self._draws(ids, "attack's shuffles")
-            model = Model(
-                victim.is_random,
-                victim.copy(),
-                attack.about.access,
-                self.clean(ids),
-                shuffles,
-                meter,
-                np.arange(len(ids)),
-            )
-            batch = self._batch(victim, ids)
+            copy, shuffles = opponent.copy(), self._draws(ids, "attack's shuffles")
+
+            def oracle_of(classify: Classifier) -> Oracle:
+                counted = meter.counting(lambda clouds, rows: classify(clouds, shuffles[rows]))
+                return course.recording(counted) if trace else counted
+
+            shared = about.access, self.clean(ids), meter.forward, np.arange(len(ids))
+            oracle, stopper, bare = oracle_of(copy), None, None
+            if opponent.is_judge and about.stops_early and not threat.unbounded:
+                aim = Aim.of(self._batch(victim, ids), threat)
+                oracle = stopper = FirstSuccess(oracle, clean, aim, threat)
+            if opponent.adaptive:
+                bare = Model(victim.is_random, 1, oracle_of(copy.victim), *shared)
+            repeats = opponent.repeats if about.access == "gradients" else 1
+            model = Model(opponent.is_random, repeats, oracle, *shared, bare)
+            run = partial(attack, model, self._batch(victim, ids), threat.model_copy())
             started = time.perf_counter()
-            result = attack(model, batch, threat.model_copy())
+            clouds, violations = stopper.run(run) if stopper else admit(threat, clean, run())
             seconds = time.perf_counter() - started
-        clouds, violations = admit(threat, self.clean(ids), result)
-        return {
+        if threat.queries:
+            clouds, violations = admit_queries(threat, clean, clouds, violations, meter.forward)
+        columns = {
             "points": clouds.points.cpu().numpy(),
             "mask": clouds.mask.cpu().numpy(),
             "violation": np.array(violations),
@@ -68,6 +93,17 @@ class Referee:
             "backward_passes": meter.backward,
             "attack_seconds": np.full(len(ids), seconds / len(ids)),
         }
+        if trace:
+            columns |= course.columns() | self._contributions(opponent, clouds, ids)
+        return columns
+
+    def _contributions(self, opponent: Opponent, attacked: Clouds, ids: Sequence[str]) -> Columns:
+        def classify(variants: Clouds, sample: int) -> Tensor:
+            with isolated(self.seed, self.device, gradients=False):
+                return opponent(variants, self._draws([ids[sample]] * len(variants), "trace"))
+
+        labels = torch.from_numpy(self.labels(opponent.victim, ids))
+        return contributions(classify, self.clean(ids), attacked, labels)
 
     def votes(
         self, pipeline: Pipeline, clouds: Clouds, ids: Sequence[str], draws: int
@@ -93,13 +129,11 @@ class Referee:
         return votes
 
     def _batch(self, victim: Victim, ids: Sequence[str]) -> Batch:
-        labels = torch.from_numpy(self.labels(victim, ids)).to(self.device)
-        onward = 1 + self._draws(ids, "target").integers(victim.class_count - 1)
         normals = self.dataset.normals
         return Batch(
             points=self.clean(ids),
-            labels=labels,
-            targets=(labels + onward) % victim.class_count,
+            labels=torch.from_numpy(self.labels(victim, ids)).to(self.device),
+            targets=torch.from_numpy(self.targets(victim, ids)).to(self.device),
             ids=tuple(ids),
             draws=self._draws(ids, "attack"),
             given_normals=None if normals is None else self._tensor(normals, ids),

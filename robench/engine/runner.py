@@ -16,14 +16,14 @@ from robench.components.component import Configured
 from robench.draws import derive_seed
 from robench.engine.failures import Failures
 from robench.engine.isolation import isolated
-from robench.engine.planner import Job, Judging
+from robench.engine.plan import Job, Judging
 from robench.errors import RobenchError
 from robench.store.blocks import Blocks, Columns
 from robench.verdicts import Verdicts
 
 logger = logging.getLogger("robench")
 
-_CLOUD_COLUMNS = ("id", "points", "mask")
+_COPIED_TO_CELLS = ("violation", "forward_passes", "backward_passes", "attack_seconds")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ class Runner:
         self._store_clean_clouds(job, task.ids)
         if fresh := self._blocks.missing(job.key, task.ids):
             try:
-                attacked = job.referee.attack(job.attack, job.victim, job.threat, fresh)
+                attacked = job.referee.attack(
+                    job.attack, job.opponent, job.threat, fresh, trace=job.trace
+                )
             except (Exception, SystemExit) as error:
                 self._stop(error, f"attack {cells[0].record.attack}", cells)
                 return
@@ -120,15 +122,16 @@ class Runner:
         clean_votes = self._blocks.read(cell.clean_key, ids)["votes"]
         attacked_votes = clean_votes.copy()
         attacked_votes[changed] = changed_votes
-        labels = referee.labels(job.victim, ids)
-        verdicts = Verdicts(labels, clean_votes, attacked_votes, stored["violation"] != "")
         columns: Columns = {
-            **{name: array for name, array in stored.items() if name not in _CLOUD_COLUMNS},
-            "label": labels,
+            **{name: stored[name] for name in _COPIED_TO_CELLS},
+            "label": referee.labels(cell.pipeline.victim, ids),
             "clean_votes": clean_votes,
             "attacked_votes": attacked_votes,
             "judge_seconds": np.full(len(ids), seconds / len(ids)),
         }
+        if job.threat.targeted:
+            columns["target"] = referee.targets(cell.pipeline.victim, ids)
+        verdicts = Verdicts.stored(columns)
         for metric in job.metrics:
             columns[f"metric.{metric.label}"] = np.full(len(ids), np.nan)
             with self._failures.contained(f"metric {metric.label}", [record]):

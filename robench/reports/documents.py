@@ -27,9 +27,7 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 def as_markdown(board: Board) -> str:
     headings = _headings(board, for_markdown)
-    rule = ["---"] * len(_name_headings(board)) + ["--:"] * (
-        len(headings) - len(_name_headings(board))
-    )
+    rule = ["---"] * len(board.name_headings) + ["--:"] * (len(headings) - len(board.name_headings))
     rows = [headings, rule, *(_entries(board, line, for_markdown) for line in board.lines)]
     return "\n".join(
         [
@@ -47,7 +45,7 @@ def as_latex(board: Board) -> str:
     """A `table` for the booktabs package."""
     headings = _headings(board, for_latex)
     caption = " ".join([*(f"{name}: {text}." for name, text in board.head), *board.notes])
-    alignment = ("l" * len(_name_headings(board))).ljust(len(headings), "r")
+    alignment = ("l" * len(board.name_headings)).ljust(len(headings), "r")
     lines = [
         r"\begin{table}",
         r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
@@ -65,14 +63,8 @@ def as_latex(board: Board) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
-def _name_headings(board: Board) -> list[str]:
-    return ["victim", "defense", *["class"] * board.by_class, "attack"]
-
-
 def _headings(board: Board, escape: Callable[[str], str]) -> list[str]:
-    return [
-        escape(name) for name in (*_name_headings(board), *["#"] * board.ranked, *board.headings)
-    ]
+    return [escape(name) for name in (*board.name_headings, *["#"] * board.ranked, *board.headings)]
 
 
 def _entries(board: Board, line: Line, escape: Callable[[str], str], dash: str = "-") -> list[str]:
@@ -80,5 +72,4 @@ def _entries(board: Board, line: Line, escape: Callable[[str], str], dash: str =
         f"{figure.text} ({figure.interval.replace('-', dash)})" if figure.interval else figure.text
         for figure in line.figures
     ]
-    names = line.victim, line.defense, *[line.class_name] * board.by_class, line.attack
-    return [escape(text) for text in (*names, *[line.rank] * board.ranked, *figures)]
+    return [escape(text) for text in (*line.names, *[line.rank] * board.ranked, *figures)]

@@ -54,6 +54,9 @@ def _chunks(cell: Cell, ids: Sequence[str]) -> Iterator[Columns]:
         count = attacked["mask"].sum(1)
         kept_first = np.argsort(~attacked["mask"], axis=1, kind="stable")[:, : count.max(), None]
         names = cell.record.model_dump(include={"victim", "attack", "threat", "mode", "seed"})
+        # What the clouds were made on.
+        names["victim"] = cell.record.surrogate or cell.record.victim
+        names["defense"] = cell.record.defense if cell.record.mode == "adaptive" else ""
         yield {
             "data": np.take_along_axis(attacked["points"], kept_first, axis=1),
             "clean": clean["points"],

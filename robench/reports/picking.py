@@ -9,8 +9,8 @@ from robench.reports.rows import NAMES, Cell
 
 def pick(cells: Sequence[Cell], kind: str, wanted: Sequence[str]) -> list[Cell]:
     """The cells with these labels. Other text picks all that have its name and options."""
-    if kind not in (kinds := [*NAMES, "mode"]):
-        raise RobenchError(f"cannot pick cells by '{kind}' {did_you_mean(kind, kinds)}")
+    if kind not in NAMES:
+        raise RobenchError(f"cannot pick cells by '{kind}' {did_you_mean(kind, NAMES)}")
     chosen = set()
     for text in wanted:
         found = [cell for cell in cells if cell.names[kind] == text]

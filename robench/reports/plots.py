@@ -14,12 +14,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robench.errors import RobenchError, did_you_mean
-from robench.reports.boards import check_columns
 from robench.reports.escaping import printable
+from robench.reports.panels import COLOURS, STYLE, tidy
 from robench.reports.rows import Cell, Row
+from robench.reports.tables import check_columns
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 _OPTIONS = re.compile(r":.*?(?=#\d+$|$)")
 _STROKES = ["o-", "s--", "^:", "v-.", "D-", "x--"]
 
@@ -61,7 +60,7 @@ def curves(rows: dict[Cell, Row], against: str, columns: Sequence[str]) -> Figur
         series[*panel, _label(point, rest)].append(point)
     styles = _styles([label for *_, label in series])
 
-    with rc_context({"text.parse_math": False, "font.size": 9}):
+    with rc_context(STYLE):
         figure = Figure((2.2 + 3 * len(victims), 0.6 + 2.6 * len(data)), layout="constrained")
         panels = figure.subplots(len(data), len(victims), sharex=True, sharey=True, squeeze=False)
         legend = {}
@@ -119,7 +118,7 @@ def _label(point: _Point, names: Sequence[str]) -> tuple[str, ...]:
 
 def _styles(labels: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, str]]:
     """The first trait picks the colour, and the others the stroke."""
-    colours = dict(zip(dict.fromkeys(label[:1] for label in labels), cycle(_COLOURS)))
+    colours = dict(zip(dict.fromkeys(label[:1] for label in labels), cycle(COLOURS)))
     strokes = dict(zip(dict.fromkeys(label[1:] for label in labels), cycle(_STROKES)))
     return {label: (colours[label[:1]], strokes[label[1:]]) for label in labels}
 
@@ -135,8 +134,7 @@ def _draw(axes: Axes, points: list[_Point], column: str, colour: str, stroke: st
         axes.yaxis.set_major_formatter("{x:.0%}")
     if len(xs) <= 8:
         axes.set_xticks(xs)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
+    tidy(axes)
     return line
 
 

@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import inf, nan
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
 from rich.console import Console
 
 from robench.errors import RobenchError, did_you_mean
 from robench.reports import documents
-from robench.reports.boards import boards_of, check_columns
+from robench.reports.boards import Board
+from robench.reports.corruption import corruption_errors
 from robench.reports.export import export
 from robench.reports.picking import pick
 from robench.reports.rows import Cell, Row, cells_of, ranks_of
+from robench.reports.tables import boards_of, check_columns
 from robench.reports.terminal import as_terminal
+from robench.reports.views import Across, FigureName
 from robench.store.files import atomically
 from robench.store.manifest import FILE_NAME, Manifest
 
@@ -85,6 +88,8 @@ class Results:
         *,
         time: bool = False,
         samples: bool = False,
+        across: Across | None = None,
+        mce: str | None = None,
     ) -> str:
         """The report as `table`, `json`, `csv`, `md` or `latex`.
 
@@ -93,41 +98,71 @@ class Results:
             columns: The figures to show in a table, in place of the usual ones.
             time: Show the attack's time for one sample too.
             samples: A row for each sample, not for each cell; JSON and CSV only.
+            across: Show one figure, with a column for each `victim`, `attack` and so on.
+            mce: Show corruption errors, relative to those of this victim.
         """
         if format not in (formats := ["table", *_ROW_FORMATS, *_BOARD_FORMATS]):
             raise RobenchError(f"unknown format '{format}' {did_you_mean(format, formats)}")
+        if samples and (mce or format not in _ROW_FORMATS):
+            raise RobenchError("a row for each sample needs the format json or csv, and no --mce")
         if format in _ROW_FORMATS:
-            if columns:
-                raise RobenchError(f"{format} holds every column; --column is for the tables")
+            if columns or across:
+                raise RobenchError(
+                    f"{format} holds every column; --column and --across are for the tables"
+                )
+            if mce:
+                tables = corruption_errors(self._cells, mce)
+                return _ROW_FORMATS[format]([row for rows, _ in tables for row in rows])
             return _ROW_FORMATS[format](self._sample_rows() if samples else [*self._rows.values()])
-        if samples:
-            raise RobenchError("a row for each sample needs the format json or csv")
+        layout: dict[str, Any] = {"time": time, "across": across, "mce": mce}
         if format in _BOARD_FORMATS:
-            return "\n".join(map(_BOARD_FORMATS[format], boards_of(self._rows, columns, time=time)))
+            return "\n".join(map(_BOARD_FORMATS[format], self._boards(columns, **layout)))
         text = io.StringIO()
         console = Console(file=text, width=80, color_system=None, force_jupyter=False)
-        self.show(columns, time=time, console=console)
+        self.show(columns, console=console, **layout)
         return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
 
-    def check(self, columns: Sequence[str], against: str | None = None) -> None:
+    def _boards(
+        self, columns: Sequence[str], *, time: bool, across: str | None, mce: str | None
+    ) -> list[Board]:
+        if across and across not in (known := get_args(Across)):
+            raise RobenchError(
+                f"cannot lay a table across '{across}' {did_you_mean(across, known)}"
+            )
+        if not mce:
+            return boards_of(self._rows, columns, time=time, across=across)
+        if columns or time or across:
+            raise RobenchError("--mce has its own columns; leave out --column, --time and --across")
+        return [board for _, board in corruption_errors(self._cells, mce)]
+
+    def check(
+        self, columns: Sequence[str], against: str | None = None, mce: str | None = None
+    ) -> None:
         """Raise if a report would not know these names."""
         check_columns(self._rows, columns)
-        known = {
-            name for cell in self._cells for part in cell.record.options.values() for name in part
-        }
+        records = [cell.record for cell in self._cells]
+        known = {name for record in records for part in record.options.values() for name in part}
+        known |= {metric.name for record in records for metric in record.metrics}
         if against and against not in known:
             raise RobenchError(f"unknown option '{against}' {did_you_mean(against, known)}")
+        pick(self._cells, "victim", [mce] if mce else [])
 
     def _sample_rows(self) -> list[Row]:
         frame = self.samples().replace([inf, -inf], nan)
         return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
     def show(
-        self, columns: Sequence[str] = (), *, time: bool = False, console: Console | None = None
+        self,
+        columns: Sequence[str] = (),
+        *,
+        time: bool = False,
+        across: Across | None = None,
+        mce: str | None = None,
+        console: Console | None = None,
     ) -> None:
         """Print the leaderboard, in colour and at the terminal's width."""
         console = console or Console()
-        for position, board in enumerate(boards_of(self._rows, columns, time=time)):
+        for position, board in enumerate(self._boards(columns, time=time, across=across, mce=mce)):
             console.line(2 if position else 0)
             console.print(as_terminal(board, console.width))
 
@@ -136,30 +171,39 @@ class Results:
         to: str | Path,
         columns: Sequence[str] = (),
         *,
-        time: bool = False,
-        samples: bool = False,
         against: str | None = None,
+        figure: FigureName | None = None,
+        ids: Sequence[str] = (),
+        **layout: Any,
     ) -> None:
-        """Write the report in the format that the suffix names; see `render`.
+        """Write the report in the format that the suffix names; `layout` is as in `render`.
 
-        A `.png`, `.svg` or `.pdf` file is a plot of the one column (by default the success rate)
-        `against` an option or a threat's limit.
+        A `.png`, `.svg` or `.pdf` file is a `figure` (of the samples `ids`, if given), or else a
+        plot of the one column (by default the success rate) `against` an option or a limit.
         """
         path = Path(to).expanduser()
         suffix = path.suffix.lower()
         if suffix not in (suffixes := [*_TEXT_SUFFIXES, *_PLOT_SUFFIXES]):
             raise RobenchError(f"cannot write a report to {path}: end it in {', '.join(suffixes)}")
-        if (suffix in _PLOT_SUFFIXES) != bool(against):
-            raise RobenchError("a plot needs both --against NAME and a .png, .svg or .pdf file")
+        if (suffix in _PLOT_SUFFIXES) != bool(against or figure):
+            raise RobenchError(
+                "a plot needs both --against NAME (or --figure NAME) and a .png, .svg or .pdf file"
+            )
+        if ids and not figure:
+            raise RobenchError("--ids picks the samples of a --figure")
         if path.resolve() == (self.folder / FILE_NAME).resolve():
             raise RobenchError(f"{path} is the run's manifest; choose another name")
         with atomically(path) as partial:
-            if against:
+            if figure:
+                from robench.reports.figures import draw
+
+                draw(figure, self._cells, against, ids).savefig(partial, format=suffix[1:], dpi=130)
+            elif against:
                 from robench.reports.plots import curves
 
                 curves(self._rows, against, columns).savefig(partial, format=suffix[1:], dpi=130)
             else:
-                text = self.render(_TEXT_SUFFIXES[suffix], columns, time=time, samples=samples)
+                text = self.render(_TEXT_SUFFIXES[suffix], columns, **layout)
                 partial.write_text(text, encoding="utf-8")
 
     def export(self, to: str | Path, *, overwrite: bool = False) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robench.errors import RobenchError
 from robench.reports.statistics import shared_ranks, wilson_interval
 from robench.store.blocks import Blocks, Columns
 from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList
@@ -18,12 +19,13 @@ from robench.verdicts import Verdicts, majority
 
 Row = dict[str, Any]
 
-NAMES = ("dataset", "victim", "defense", "attack", "threat")
+NAMES = ("dataset", "victim", "defense", "attack", "threat", "mode", "surrogate")
 
 _OWN_COLUMNS = """
     dataset victim defense attack threat mode seed samples rank violations forward_passes
     backward_passes seconds ms_per_sample shuffle draws status reason dataset_size dataset_note
     fingerprint id class label clean_prediction prediction robust success violation
+    surrogate target gradient
 """
 RESERVED_COLUMNS = frozenset(_OWN_COLUMNS.split())
 
@@ -52,13 +54,7 @@ class Cell:
 
     @cached_property
     def verdicts(self) -> Verdicts:
-        stored = self.columns
-        return Verdicts(
-            stored["label"],
-            stored["clean_votes"],
-            stored["attacked_votes"],
-            stored["violation"] != "",
-        )
+        return Verdicts.stored(self.columns)
 
     @property
     def status(self) -> tuple[str, str]:
@@ -72,36 +68,59 @@ class Cell:
         return "ok", ""
 
     @property
-    def setting(self) -> tuple[object, ...]:
-        """Cells stand in one table only if this is the same."""
-        record = self.record
-        return record.samples, record.threat, record.mode, record.seed, record.draws_if_random
+    def setting(self) -> dict[str, object]:
+        """Cells are compared only if this is the same."""
+        return self.record.model_dump(
+            include={"samples", "threat", "mode", "seed", "draws_if_random"}
+        )
 
     @property
     def names(self) -> Row:
-        named = self.record.model_dump(include={"victim", "defense", "attack", "threat", "mode"})
-        return {"dataset": self.samples.dataset, **named}
+        return {"dataset": self.samples.dataset, **{n: getattr(self.record, n) for n in NAMES[1:]}}
+
+    @property
+    def ids(self) -> list[str]:
+        return self.samples.ids
 
     @cached_property
     def classes(self) -> NDArray[np.str_]:
         """The name of each sample's class."""
-        labels = self.blocks.read(self.samples.fingerprint, self.samples.ids, ["points"])["label"]
+        labels = self.blocks.read(self.samples.fingerprint, self.ids, ["points"])["label"]
         return (
             np.array(self.samples.classes)[labels] if self.samples.classes else labels.astype(str)
         )
 
+    @property
+    def clean_points(self) -> NDArray[np.float32]:
+        return self._stored(self.samples.fingerprint)["points"]
+
+    @cached_property
+    def attacked(self) -> Columns:
+        """The attack's clouds, and its trace if it has one."""
+        return self._stored(self.record.attack_key)
+
+    def _stored(self, key: str) -> Columns:
+        if lost := self.blocks.missing(key, self.ids):
+            raise RobenchError(f"the run lacks the cloud of {lost[0]}; run its command again")
+        return self.blocks.read(key, self.ids)
+
+    def of_samples(self, ids: Sequence[str]) -> "Cell":
+        """The part of a finished cell that is about these samples."""
+        members = np.isin(self.ids, list(map(str, ids)))
+        return PartCell(self.record, self.samples, self.blocks, self, members)
+
     def by_class(self) -> list["Cell"]:
         """A cell for each class; one with no results stays as it is."""
-        if not self.columns:
+        if not self.columns or "class" in self.names:
             return [self]
         return [
-            ClassCell(self.record, self.samples, self.blocks, self, name)
+            PartCell(self.record, self.samples, self.blocks, self, self.classes == name, name)
             for name in np.unique(self.classes).tolist()
         ]
 
     @property
     def size(self) -> int:
-        return len(self.columns["id"]) if self.columns else len(self.samples.ids)
+        return len(self.ids)
 
     def sample_columns(self) -> dict[str, Any]:
         """What is known of each sample."""
@@ -114,6 +133,7 @@ class Cell:
             "label": verdicts.labels,
             "clean_prediction": majority(verdicts.clean_votes, verdicts.labels),
             "prediction": majority(verdicts.attacked_votes, verdicts.labels),
+            **({} if verdicts.targets is None else {"target": verdicts.targets}),
             "robust": verdicts.robust,
             "success": verdicts.success,
             "violation": stored["violation"],
@@ -142,7 +162,7 @@ class Cell:
             row["seconds"] = float((stored["attack_seconds"] + stored["judge_seconds"]).sum())
             # The median, since a first block may wait for kernels to load.
             row["ms_per_sample"] = 1000 * float(np.median(stored["attack_seconds"]))
-        row |= self.record.model_dump(include={"shuffle", "draws", "seed"})
+        row |= self.record.model_dump(include={"shuffle", "draws", "seed", "gradient"})
         row["status"], row["reason"] = self.status
         row["dataset_size"], row["dataset_note"] = self.samples.size, self.samples.note
         row["fingerprint"] = self.samples.fingerprint
@@ -150,27 +170,28 @@ class Cell:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassCell(Cell):
-    """The samples of one class, out of a finished cell."""
+class PartCell(Cell):
+    """Some samples of a finished cell, such as those of one class."""
 
     whole: Cell
-    name: str
+    members: NDArray[np.bool_]
+    class_name: str | None = None
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self.columns["id"].tolist()
 
     @cached_property
     def columns(self) -> Columns:
-        members = self.whole.classes == self.name
-        return {column: values[members] for column, values in self.whole.columns.items()}
+        return {column: values[self.members] for column, values in self.whole.columns.items()}
 
     @cached_property
     def classes(self) -> NDArray[np.str_]:
-        return np.full(self.size, self.name)
+        return self.whole.classes[self.members]
 
     @property
     def names(self) -> Row:
-        return self.whole.names | {"class": self.name}
-
-    def by_class(self) -> list[Cell]:
-        return [self]
+        return self.whole.names | ({} if self.class_name is None else {"class": self.class_name})
 
 
 def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
@@ -209,8 +230,8 @@ def ranks_of(cells: Sequence[Cell]) -> dict[Cell, int]:
     for cell in cells:
         if cell.record.ranked and cell.columns:
             record = cell.record
-            pipeline = record.victim, record.defense, record.draws
-            rivals[cell.setting, pipeline, cell.names.get("class")].append(cell)
+            pipeline = record.victim, record.defense, record.draws, record.surrogate
+            rivals[*cell.setting.values(), pipeline, cell.names.get("class")].append(cell)
     return {
         cell: rank
         for group in rivals.values()

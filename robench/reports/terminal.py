@@ -29,7 +29,7 @@ def as_terminal(board: Board, width: int) -> RenderableType:
 
 
 def _tables(board: Board, width: int) -> Iterator[RenderableType]:
-    """A table for each victim, which leaves the width to the figures."""
+    """A table for each title, which leaves the width to the figures."""
     headings = [_two_lines(printable(heading)) for heading in board.headings]
     columns = list(zip(*(line.figures for line in board.lines), strict=True))
     beside = [max(len(figure.interval) for figure in column) for column in columns]
@@ -44,41 +44,41 @@ def _tables(board: Board, width: int) -> Iterator[RenderableType]:
             break
     for title, groups in groupby(board.groups(), lambda group: _title(board, group[0])):
         table = Table(box=box.HORIZONTALS, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
-        table.add_column("class" if board.by_class else "defense", overflow="fold")
+        for heading in board.name_headings[board.titled : -1]:
+            table.add_column(heading, overflow="fold")
         if board.ranked:
             table.add_column("#", justify="right", no_wrap=True)
-        table.add_column("attack", overflow="fold")
+        table.add_column(board.name_headings[-1], overflow="fold")
         for heading in headings:
             table.add_column(Text("\n".join(heading)), justify="right", overflow="fold")
         for group in groups:
             for line in group:
-                lead = _first_entry(board, line) if line is group[0] else ""
-                names = [short.get(n, n) for n in (lead, *[line.rank] * board.ranked, line.attack)]
+                lead = [n if line is group[0] else "" for n in line.names[board.titled : -1]]
+                names = [*lead, *[line.rank] * board.ranked, line.names[-1]]
+                names = [short.get(name, name) for name in names]
                 table.add_row(*map(plain, names), *map(_figure, line.figures, intervals))
             if len(group) > 1:
                 table.add_section()
-        yield from ("", plain(title, "bold cyan"), table)
+        yield from ("", *[plain(title, "bold cyan")] * bool(title), table)
     if short:
         yield ""
         yield from (plain(f"{name} is {label}") for label, name in short.items())
 
 
 def _title(board: Board, line: Line) -> str:
-    return f"{line.victim}, defense {line.defense}" if board.by_class else line.victim
-
-
-def _first_entry(board: Board, line: Line) -> str:
-    return line.class_name if board.by_class else line.defense
+    pairs = zip(board.name_headings[: board.titled], line.names, strict=False)
+    return ", ".join(name if kind == "victim" else f"{kind} {name}" for kind, name in pairs)
 
 
 def _two_lines(heading: str) -> list[str]:
-    return heading.rsplit(" ", 1)
+    return heading.replace(":", ": ", 1).rsplit(" ", 1)
 
 
 def _abbreviations(board: Board, room: int) -> tuple[dict[str, str], bool]:
     """Short forms for the labels whose options must go to a footnote, and whether all fit then."""
-    firsts = dict.fromkeys(["defense", *(_first_entry(board, line) for line in board.lines)])
-    attacks = dict.fromkeys(["attack", *(line.attack for line in board.lines)])
+    leads = (name for line in board.lines for name in line.names[board.titled : -1])
+    firsts = dict.fromkeys([*board.name_headings[board.titled : -1], *leads, ""])
+    attacks = dict.fromkeys([board.name_headings[-1], *(line.names[-1] for line in board.lines)])
     cut: dict[str, str] = {}
 
     def width(labels: Iterable[str]) -> int:

@@ -11,10 +11,11 @@ from robench.components.about import Shown, Summary
 from robench.errors import RobenchError
 from robench.store.files import atomically
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "manifest.json"
 
-Part = Literal["victim", "defense", "attack"]
+Part = Literal["victim", "defense", "attack", "surrogate"]
+Mode = Literal["unaware", "adaptive", "transfer"]
 Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]*$")]
 
 
@@ -44,7 +45,7 @@ class MetricRecord(BaseModel):
 class CellRecord(BaseModel):
     """One victim, defense, attack and threat, and where its results are.
 
-    For each of the three components, `sources` has a hash of how it was asked for, and `versions`
+    For each component, `sources` has a hash of how it was asked for, and `versions`
     one of its code, files and options. Labels alone can be the same for different things.
     """
 
@@ -61,6 +62,8 @@ class CellRecord(BaseModel):
     options: dict[str, dict[str, str]]
     sources: dict[Part, Key]
     versions: dict[Part, Key]
+    surrogate: str = ""
+    gradient: Literal["", "exact", "bpda"] = ""
     shuffle: bool = False
     draws: int = 1
     weights: Key = ""
@@ -68,6 +71,14 @@ class CellRecord(BaseModel):
     key: Key = ""
     not_applicable: str = ""
     error: str = ""
+
+    @property
+    def unbounded(self) -> bool:
+        return "unbounded" in self.threat.split(",")
+
+    @property
+    def targeted(self) -> bool:
+        return "targeted" in self.threat.split(",")
 
     @property
     def identity(self) -> tuple[object, ...]:

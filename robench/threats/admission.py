@@ -1,6 +1,7 @@
 """The referee's reading of what an attack returned, and its check against the threat."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -47,9 +48,19 @@ def admit(threat: Threat, clean: Tensor, result: Any) -> tuple[Clouds, list[str]
             broken += "; to move and drop points at once, return Clouds with a mask"
         violations.append(broken)
         admitted.append(Clouds.of(original) if violations[-1] else cloud)
-    points = Clouds.of([cloud.points[0] for cloud in admitted]).points
-    mask = torch.nn.utils.rnn.pad_sequence([cloud.mask[0] for cloud in admitted], batch_first=True)
-    return Clouds(torch.where(mask[..., None], points, 0), mask), violations
+    return Clouds.join(admitted), violations
+
+
+def admit_queries(
+    threat: Threat, clean: Tensor, clouds: Clouds, violations: list[str], passes: Iterable[int]
+) -> tuple[Clouds, list[str]]:
+    """What `admit` gave, with each sample that took too many passes a violation too."""
+    over = [
+        f"queries: {count}, over {threat.queries}" if count > (threat.queries or count) else ""
+        for count in passes
+    ]
+    kept = [Clouds.of(clean[[row]]) if text else clouds[[row]] for row, text in enumerate(over)]
+    return Clouds.join(kept), [one or other for one, other in zip(violations, over, strict=True)]
 
 
 def _match_rows(clean: Tensor, cloud: Tensor) -> Clouds:

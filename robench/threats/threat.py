@@ -3,7 +3,14 @@
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 from torch import Tensor
 
 from robench.components.about import Change
@@ -12,12 +19,17 @@ from robench.errors import RobenchError, did_you_mean
 from robench.threats.distances import COUNTS, DISTANCES
 from robench.threats.projection import project
 
+_WORDS = ("unbounded", "targeted")
+
 
 class Threat(BaseModel):
     """A set of limits, all of which hold. What it does not name, it does not allow.
 
     A limit that is not named is None. `added` and `dropped` are then 0, and points stay put unless
-    a distance or `moved` is given. `unbounded` lifts every limit.
+    a distance or `moved` is given. `unbounded` lifts every limit on the cloud.
+
+    `queries` limits the forward passes on a sample, and allows no gradients. Under `targeted`, a
+    success must reach the sample's target class.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -32,9 +44,11 @@ class Threat(BaseModel):
     added: NonNegativeInt | None = None
     dropped: NonNegativeInt | None = None
     unbounded: bool = False
+    queries: PositiveInt | None = None
+    targeted: bool = False
 
     def __init__(self, **limits: Any) -> None:
-        known = [*DISTANCES, *COUNTS, "unbounded"]
+        known = [*DISTANCES, *COUNTS, "queries", *_WORDS]
         for name in limits:
             if name not in known:
                 raise RobenchError(f"threat: unknown limit '{name}' {did_you_mean(name, known)}")
@@ -45,26 +59,29 @@ class Threat(BaseModel):
             problem = f"{first['loc'][0]}={first['input']}: {first['msg']}"
             raise RobenchError(f"threat: {problem}") from None
         if self.unbounded == bool(self.limits):
-            raise RobenchError("threat: give limits, such as l2=0.5, or 'unbounded' alone")
+            raise RobenchError("threat: give limits, such as l2=0.5, or else 'unbounded'")
 
     @classmethod
     def parse(cls, text: str) -> "Threat":
-        """Read `l2=0.5,moved=300` or `unbounded`."""
-        if text.strip() == "unbounded":
-            return cls(unbounded=True)
-        if "=" not in text:
-            forms = ["unbounded", *(f"{name}=..." for name in (*DISTANCES, *COUNTS))]
-            raise RobenchError(f"unknown threat '{text}' {did_you_mean(text, forms)}")
-        return cls(**parse_options(text, "threat"))
+        """Read `l2=0.5,moved=300`, `linf=0.05,targeted` or `unbounded`."""
+        parts = [part.strip() for part in text.split(",")]
+        words = {word: True for word in _WORDS if word in parts}
+        if not (rest := ",".join(part for part in parts if part not in words)):
+            return cls(**words)
+        if "=" not in rest:
+            forms = [*_WORDS, *(f"{name}=..." for name in (*DISTANCES, *COUNTS))]
+            raise RobenchError(f"unknown threat '{rest}' {did_you_mean(rest, forms)}")
+        return cls(**parse_options(rest, "threat") | words)
 
     def __str__(self) -> str:
-        limits = (f"{name}={limit}".removesuffix(".0") for name, limit in self.limits.items())
-        return ",".join(limits) or "unbounded"
+        limits = [f"{name}={limit}".removesuffix(".0") for name, limit in self.limits.items()]
+        queries = [f"queries={self.queries}"] if self.queries else []
+        return ",".join([*(limits or ["unbounded"]), *queries, *["targeted"] * self.targeted])
 
     @property
     def limits(self) -> dict[str, float]:
-        """The limits that are named."""
-        return self.model_dump(exclude_none=True, exclude={"unbounded"})
+        """The limits on the cloud that are named."""
+        return self.model_dump(exclude_none=True, exclude={"queries", *_WORDS})
 
     @property
     def allows(self) -> set[Change]:
@@ -83,7 +100,9 @@ class Threat(BaseModel):
 
     def or_else(self, **limits: float) -> "Threat":
         """This threat, or under `unbounded` the given one: the budget of an attack's authors."""
-        return Threat(**limits) if self.unbounded else self
+        if not self.unbounded:
+            return self
+        return Threat(queries=self.queries, targeted=self.targeted, **limits)
 
     def project(self, clean: Tensor, points: Tensor) -> Tensor:
         """Bring `points` `[B, M, 3]` inside the limits. Clouds inside already are unchanged.

@@ -1,5 +1,6 @@
 """The parts that attacks share, so that an attack's file holds its idea and nothing else."""
 
+from robench.aim import Aim, log_odds, margin
 from robench.components.networks import frozen_copy, logits_of
 from robench.normals import estimate_normals
 from robench.reports.statistics import wilson_interval
@@ -17,22 +18,31 @@ from robench.threats.distances import (
     shift,
     total_shift,
 )
-from robench.toolkit.ascent import Best, ascend, gradient_norms, loss_gradient
+from robench.toolkit.ascent import Best, aim_gradient, ascend, gradient_norms, loss_gradient
 from robench.toolkit.budget import (
+    admitted,
     budget_share,
+    capped_rate,
     feasible_gradient,
     point_reach,
     steepest,
     top_points,
 )
-from robench.toolkit.losses import log_odds, margin
-from robench.toolkit.search import search_weight
+from robench.toolkit.descent import ProjectedAdam
+from robench.toolkit.neighbours import outliers, spread, tangential, to_neighbours
+from robench.toolkit.probing import probe
+from robench.toolkit.search import minimise, search_weight
 
 __all__ = [
+    "Aim",
     "Best",
+    "ProjectedAdam",
     "added",
+    "admitted",
+    "aim_gradient",
     "ascend",
     "budget_share",
+    "capped_rate",
     "chamfer",
     "closest",
     "dropped",
@@ -48,12 +58,18 @@ __all__ = [
     "logits_of",
     "loss_gradient",
     "margin",
+    "minimise",
     "moved",
     "offsets",
+    "outliers",
     "point_reach",
+    "probe",
     "search_weight",
     "shift",
+    "spread",
     "steepest",
+    "tangential",
+    "to_neighbours",
     "top_points",
     "total_shift",
     "wilson_interval",

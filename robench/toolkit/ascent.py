@@ -1,17 +1,19 @@
 """Projected gradient ascent."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from robench.aim import Aim, log_odds
 from robench.batch import Batch
 from robench.model import Model
 from robench.threats.threat import Threat
 from robench.toolkit.budget import steepest, top_points
-from robench.toolkit.losses import log_odds, margin
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+Steer = Callable[[Tensor], tuple[Tensor | None, Tensor]]
 
 
 class Best:
@@ -27,6 +29,10 @@ class Best:
         self.points = torch.where(better[:, None, None], points.detach(), self.points)
         self.scores = torch.where(better, scores.detach(), self.scores)
 
+    def or_else(self, points: Tensor) -> Tensor:
+        """The best clouds, and these for the samples that have none."""
+        return torch.where(self.scores.isneginf()[:, None, None], points.detach(), self.points)
+
 
 def loss_gradient(
     model: Model, points: Tensor, labels: Tensor, loss: Loss = log_odds
@@ -40,6 +46,14 @@ def loss_gradient(
         return logits, torch.zeros_like(points)
     (gradient,) = torch.autograd.grad(total, points, materialize_grads=True)
     return logits.detach(), gradient.nan_to_num(0.0, 0.0, 0.0)
+
+
+def aim_gradient(
+    model: Model, points: Tensor, aim: Aim, loss: Loss = log_odds
+) -> tuple[Tensor, Tensor]:
+    """As `loss_gradient`, but towards the aim: down the target's loss, if there is a target."""
+    logits, gradient = loss_gradient(model, points, aim.classes, loss)
+    return logits, aim.sign * gradient
 
 
 def gradient_norms(model: Model, batch: Batch) -> Tensor:
@@ -58,8 +72,9 @@ def ascend(
     movable: Tensor | None = None,
     constrain: Callable[[Tensor], Tensor] | None = None,
     loss: Loss = log_odds,
+    steer: Steer | None = None,
 ) -> Tensor:
-    """Take steepest steps, project each, and return the cloud that was most wrongly classified.
+    """Take steepest steps, project each, and return the cloud that had the best margin.
 
     On a random model that would pick the luckiest draw, so there the last cloud is returned.
 
@@ -73,15 +88,18 @@ def ascend(
         movable: A bool mask `[B, N]` of the points that may move. Under a `moved` limit the
             default is the points with the largest gradient at the start.
         constrain: The attack's own constraint, applied before each projection.
-        loss: What to raise.
+        loss: What to raise; under a targeted threat, what to lower for the target.
+        steer: From the clouds to their logits and the way to go, in place of the loss's gradient.
+            If it gives None for the logits, the last cloud is returned.
     """
-    clean = batch.points
+    clean, aim = batch.points, Aim.of(batch, threat)
+    steer = steer or partial(aim_gradient, model, aim=aim, loss=loss)
     points = clean if start is None else threat.project(clean, start)
     best = Best(points)
     for step in range(steps):
-        logits, gradient = loss_gradient(model, points, batch.labels, loss)
-        if step:
-            best.offer(points, margin(logits, batch.labels))
+        logits, gradient = steer(points)
+        if step and logits is not None:
+            best.offer(points, aim.margin(logits))
         if movable is None and threat.moved is not None:
             movable = top_points(gradient.norm(dim=-1), threat.moved)
         if movable is None:
@@ -93,5 +111,5 @@ def ascend(
     if model.is_random:
         return points
     with torch.no_grad():
-        best.offer(points, margin(model(points), batch.labels))
+        best.offer(points, aim.margin(model(points)))
     return best.points

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from robench.clouds import Clouds
+from robench.threats.admission import admit
 from robench.threats.distances import DISTANCES
 from robench.threats.threat import Threat
 
@@ -51,6 +53,18 @@ def steepest(threat: Threat, gradient: Tensor, movers: int | None = None) -> Ten
     if threat.linf is not None and threat.linf * sqrt(3) <= per_point:
         return threat.linf * gradient.nan_to_num().sign()
     return min(per_point, _FREE_MOVE) * _unit(gradient, 2)
+
+
+def capped_rate(threat: Threat, clean: Tensor, lr: float) -> float:
+    """Adam's rate, lowered so that one step of every coordinate does not overshoot the budget."""
+    if threat.unbounded:
+        return lr
+    return min(lr, float(steepest(threat, torch.ones_like(clean[:1])).max()))
+
+
+def admitted(threat: Threat, clean: Tensor, clouds: Tensor | Clouds) -> Tensor:
+    """Which clouds the referee would let pass, as a bool `[B]`."""
+    return torch.tensor([not text for text in admit(threat, clean, clouds)[1]], device=clean.device)
 
 
 def feasible_gradient(threat: Threat, clean: Tensor, points: Tensor, gradient: Tensor) -> Tensor:

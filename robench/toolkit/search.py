@@ -1,11 +1,23 @@
 """Binary search on a penalty's weight."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from robench.aim import Aim
+from robench.model import Model
 from robench.toolkit.ascent import Best
+
+
+class Optimiser(Protocol):
+    """What `ProjectedAdam` has: clouds, and a step that lowers losses computed from them."""
+
+    @property
+    def points(self) -> Tensor: ...
+
+    def step(self, losses: Tensor) -> None: ...
 
 
 def search_weight(
@@ -24,15 +36,72 @@ def search_weight(
         clean: What is returned for a sample with no success.
         distance: Of the successes, the one with the least `distance(clean, cloud)` is returned.
         rounds: The number of attempts.
-        most: The largest weight; the least is 0.
+        most: The largest weight; the least is 0. If infinite, weights double until one fails.
         first: The first weight; by default the middle.
     """
-    low, high = clean.new_zeros(len(clean)), clean.new_full((len(clean),), most)
-    weights = torch.full_like(low, most / 2 if first is None else first)
     best = Best(clean)
-    for _ in range(rounds):
+
+    def succeeds(weights: Tensor) -> Tensor:
         points, fooled = attempt(weights)
         best.offer(points, torch.where(fooled, -distance(clean, points), -torch.inf))
-        low, high = torch.where(fooled, weights, low), torch.where(fooled, high, weights)
-        weights = (low + high) / 2
+        return fooled
+
+    weights = clean.new_full((len(clean),), most / 2 if first is None else first)
+    _bisect(succeeds, weights, most, rounds)
     return best.points
+
+
+def minimise(
+    model: Model,
+    aim: Aim,
+    begin: Callable[[], Optimiser],
+    distance: Callable[[Tensor], Tensor],
+    *,
+    rounds: int,
+    steps: int,
+    first: float,
+    most: float,
+    loss: Callable[[Tensor], Tensor] | None = None,
+) -> Tensor:
+    """Carlini and Wagner's search: lower `loss + weight * distance`, and bisect the weight.
+
+    Of all iterates that succeed, the one of least distance is returned; without one, the last.
+
+    Args:
+        model: The model to fool.
+        aim: What counts as success.
+        begin: Gives a fresh optimiser, such as a `ProjectedAdam`, for each round.
+        distance: From clouds to the penalty `[B]`.
+        rounds: The number of weights that are tried.
+        steps: The steps of each round.
+        first: The first weight.
+        most: The largest weight, or infinity.
+        loss: From logits to what is lowered; by default the aim's `shortfall`.
+    """
+    optimiser = begin()
+    best = Best(optimiser.points)
+
+    def succeeds(weights: Tensor) -> Tensor:
+        nonlocal optimiser
+        optimiser, fooled = begin(), torch.zeros_like(weights).bool()
+        for _ in range(steps):
+            points = optimiser.points
+            logits, penalty = model(points), distance(points)
+            success = aim.margin(logits) > 0
+            best.offer(points, torch.where(success, -penalty, -torch.inf))
+            fooled |= success
+            optimiser.step((loss or aim.shortfall)(logits) + weights * penalty)
+        return fooled
+
+    _bisect(succeeds, torch.full_like(best.scores, first), most, rounds)
+    return best.or_else(optimiser.points)
+
+
+def _bisect(
+    succeeds: Callable[[Tensor], Tensor], weights: Tensor, most: float, rounds: int
+) -> None:
+    low, high = torch.zeros_like(weights), torch.full_like(weights, most)
+    for _ in range(rounds):
+        fooled = succeeds(weights)
+        low, high = torch.where(fooled, weights, low), torch.where(fooled, high, weights)
+        weights = torch.where(high.isinf(), 2 * low, (low + high) / 2)

@@ -6,9 +6,10 @@ import pytest
 import robench
 from robench.components.catalog import Catalog
 from robench.components.plugins import Plugins
-from tests.toys import blobs, run, verdicts
+from tests.toys import SignOfX, blobs, run, verdicts
 
-BRIEF = {"steps": 4, "rounds": 2, "scouting": 2, "population": 3, "generations": 2}
+BRIEF = {"steps": 4, "rounds": 2, "scouting": 2, "population": 3, "generations": 2, "views": 2}
+BRIEF |= {"surrogate": robench.use(SignOfX(), name="other")}
 ATTACKS = {
     attack.name: robench.use(attack.name, **{k: v for k, v in BRIEF.items() if k in attack.options})
     for attack in Catalog(Plugins()).all("attack")
@@ -24,8 +25,12 @@ THREATS = [
     "moved=2",
     "added=3",
     "dropped=3",
+    "l2=0.01,targeted",
+    "l2=0.01,queries=5",
     "unbounded",
 ]
+# Between them, these two suit every attack.
+OPEN = ["linf=0.1,added=3,dropped=3", "unbounded"]
 
 
 @pytest.mark.parametrize("name", ATTACKS)
@@ -33,12 +38,12 @@ def test_it_keeps_to_any_threat_or_says_why_not(name):
     table = run(attacks=[ATTACKS[name]], threats=THREATS, limit=3).table()
     assert set(table.status) <= {"ok", "not applicable"}, table.reason.tolist()
     assert table.violations.sum() == 0
-    assert (table.status == "ok").sum() >= 2
+    assert table.status.iloc[-1] == "ok"
 
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_it_gives_the_same_clouds_at_any_batch_size(name):
-    one, many = (verdicts(run(attacks=[ATTACKS[name]], limit=4, batch_size=n)) for n in (1, 4))
+    one, many = (verdicts(run(attacks=[ATTACKS[name]], threats=OPEN, limit=3, batch_size=n)) for n in (1, 3))
     pd.testing.assert_frame_equal(one, many, rtol=1e-4)
 
 
@@ -47,6 +52,13 @@ def test_it_gives_the_same_clouds_at_any_batch_size(name):
 def test_it_takes_a_cloud_that_is_one_point(name, size):
     data = blobs([0.05, -0.05], [1, 0], size=size)
     data.points[:] = data.points[:, :1]
-    results = run(dataset=data, attacks=[ATTACKS[name]], defenses=["sor"])
+    results = run(dataset=data, attacks=[ATTACKS[name]], defenses=["sor"], threats=OPEN)
+    assert results.failures == []
+    assert results.table().violations.sum() == 0
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_it_works_through_a_defense(name):
+    results = run(attacks=[ATTACKS[name]], defenses=["sor", "srs"], threats=OPEN[:1], adaptive=True, limit=3, draws=2)
     assert results.failures == []
     assert results.table().violations.sum() == 0

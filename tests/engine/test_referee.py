@@ -50,7 +50,10 @@ def widens_the_threat(model, batch, threat):
 
 
 def edits_the_victim(model, batch, threat):
-    network = model._classify.network
+    called = []
+    with torch.nn.modules.module.register_module_forward_pre_hook(lambda m, _: called.append(m)):
+        model(batch.points)
+    network = called[0]
     network.gain.data.neg_()
     network.train()
     network.register_forward_hook(lambda *call: -call[2])

@@ -1,0 +1,121 @@
+"""PointCloud-C's seven corruptions, each at five levels."""
+
+from math import radians
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from robench import Batch, Clouds, Draws, Model, Threat, about, ops, toolkit
+from robench_attacks.random import in_unit_ball
+from robench_attacks.rotations import about_axis
+
+Level = Literal[1, 2, 3, 4, 5]
+
+_MOST_CLUSTERS = 7
+
+
+def _refuses(threat: Threat, options: dict[str, Any]) -> str | None:
+    return None if threat.unbounded else "a corruption's level sets its size; use -t unbounded"
+
+
+_corruption = about(
+    citation="Ren, Pan, Liu, Benchmarking and analyzing point cloud classification under "
+    "corruptions, ICML 2022",
+    access="none",
+    refuses=_refuses,
+)
+
+
+def _cluster_of(draws: Draws, count: int) -> Tensor:
+    """Deal `count` points at random to between one and seven clusters: `[B, count]`."""
+    return (draws.uniform(count) * (1 + draws.integers(_MOST_CLUSTERS, 1))).long()
+
+
+@_corruption
+def scale(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
+    """Stretch each axis by a random factor, then centre and fit the unit sphere again.
+
+    Args:
+        level: Factors lie between 1/S and S, where S is 1.5 + 0.1 times the level.
+    """
+    most = 1.5 + 0.1 * level
+    points = batch.points * (1 / most + (most - 1 / most) * batch.draws.uniform(1, 3))
+    points = points - points.mean(1, keepdim=True)
+    return points / points.norm(dim=-1).amax(1).clamp_min(1e-12)[:, None, None]
+
+
+@_corruption
+def jitter(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
+    """Add Gaussian noise.
+
+    Args:
+        level: The standard deviation, in hundredths.
+    """
+    return batch.points + 0.01 * level * batch.draws.normal(*batch.points.shape[1:])
+
+
+@_corruption
+def rotate(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
+    """Turn about each axis by a random angle.
+
+    Args:
+        level: The angles are up to 6 degrees times the level, either way.
+    """
+    angles = (2 * batch.draws.uniform(3) - 1) * radians(6 * level)
+    x, y, z = (about_axis(axis, angles[:, axis]) for axis in range(3))
+    return batch.points @ x @ y @ z
+
+
+@_corruption
+def drop_global(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Clouds:
+    """Delete random points.
+
+    Args:
+        level: The share that goes is an eighth of one more than the level.
+    """
+    size = batch.points.shape[1]
+    return Clouds(batch.points, batch.draws.permutation(size) >= size * (level + 1) // 8)
+
+
+@_corruption
+def drop_local(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Clouds:
+    """Cut between one and seven holes, each round a random point.
+
+    Args:
+        level: The points that go, in hundreds; one is always kept.
+    """
+    points, size = batch.points, batch.points.shape[1]
+    owners = _cluster_of(batch.draws, min(100 * level, size - 1))
+    kept = torch.ones_like(points[..., 0], dtype=torch.bool)
+    for cluster in range(_MOST_CLUSTERS):
+        centre = toolkit.top_points(batch.draws.uniform(size).where(kept, -1), 1)
+        distances = (points - points[centre][:, None]).norm(dim=-1).where(kept, torch.inf)
+        places = distances.argsort(dim=1, stable=True).argsort(1)
+        kept &= places >= (owners == cluster).sum(1, keepdim=True)
+    return Clouds(points, kept)
+
+
+@_corruption
+def add_global(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
+    """Add points anywhere in the unit ball.
+
+    Args:
+        level: The new points, in tens.
+    """
+    return torch.cat([batch.points, in_unit_ball(batch.draws, 10 * level)], 1)
+
+
+@_corruption
+def add_local(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
+    """Add between one and seven Gaussian clusters, each round a random point.
+
+    Args:
+        level: The new points, in hundreds.
+    """
+    points, draws = batch.points, batch.draws
+    owners = _cluster_of(draws, 100 * level)
+    centres = draws.integers(points.shape[1], _MOST_CLUSTERS).gather(1, owners)
+    widths = (0.075 + 0.05 * draws.uniform(_MOST_CLUSTERS)).gather(1, owners)
+    new = ops.gather(points, centres) + widths[..., None] * draws.normal(100 * level, 3)
+    return torch.cat([points, new / new.square().sum(-1, keepdim=True).clamp_min(1)], 1)

@@ -1,0 +1,88 @@
+"""Kim et al.'s sparse attack."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from robench import Batch, Clouds, Model, Threat, about, ops, toolkit
+
+_NEAR, _BOX_MARGIN = 1e-4, 0.01
+
+
+def _refuses(threat: Threat, options: dict[str, Any]) -> str | None:
+    if f"{options['change']}s" in threat.allows:
+        return None
+    return f"the threat does not let it {options['change']} points; set its option `change`"
+
+
+@about(
+    citation="Kim, Hua, Nguyen, Yeung, Minimal adversarial examples for deep learning on 3D point "
+    "clouds, ICCV 2021",
+    changes=("moves", "adds"),
+    goal="minimal",
+    refuses=_refuses,
+    targeted=True,
+    stops_early=True,
+)
+def kim(
+    model: Model,
+    batch: Batch,
+    threat: Threat,
+    *,
+    change: Literal["move", "add"] = "move",
+    count_weight: NonNegativeFloat = 0.15,
+    distance_weight: NonNegativeFloat = 50.0,
+    steps: PositiveInt = 250,
+    lr: PositiveFloat = 0.01,
+) -> Clouds:
+    """Move, or add, as few points as will fool the model.
+
+    Each point has an offset and a gate. A gate that falls to zero gets no gradient and stays shut,
+    which is what makes the result sparse.
+
+    Args:
+        change: Move the points whose gate is open, or add moved copies of them.
+        count_weight: The weight of the sum of the gates.
+        distance_weight: The weight of the squared Hausdorff distance.
+        steps: Adam steps; the last is the result.
+        lr: Adam's rate.
+    """
+    clean, draws, aim = batch.points, batch.draws, toolkit.Aim.of(batch, threat)
+    size = clean.shape[1]
+    low, high = clean.amin(1, keepdim=True), clean.amax(1, keepdim=True)
+    near = _NEAR * draws.uniform(size, 1)
+    gates = torch.where(draws.uniform(size, 1) < 0.5, near, 1 - near).requires_grad_()
+    offsets = (_NEAR * draws.normal(size, 3)).requires_grad_()
+    adam = torch.optim.Adam([gates, offsets], lr=lr)
+
+    def clouds() -> Clouds:
+        moved = clean + gates.clamp(0, 1) * offsets
+        if change == "move":
+            return Clouds.of(threat.project(clean, moved) + (moved - moved.detach()))
+        return _with_copies(threat, clean, moved, gates[..., 0].detach())
+
+    for _ in range(steps):
+        attacked = clouds()
+        distance = toolkit.hausdorff(clean, attacked).square()
+        penalty = count_weight * gates.clamp(0, 1).sum((1, 2)) + distance_weight * distance
+        adam.zero_grad()
+        (aim.shortfall(model(attacked)) + penalty).sum().backward()
+        adam.step()
+        with torch.no_grad():
+            offsets.clamp_(low - _BOX_MARGIN - clean, high + _BOX_MARGIN - clean)
+    return clouds().clone()
+
+
+def _with_copies(threat: Threat, clean: Tensor, moved: Tensor, gates: Tensor) -> Clouds:
+    """The clean points, then the moved ones whose gates are widest, if open."""
+    order = gates.argsort(dim=1, descending=True, stable=True)[:, : threat.added]
+    opened = gates.gather(1, order) > 0
+    # A shut copy lies on a clean point, and would dilute a mean distance in the projection.
+    clouds = []
+    for sample, count in enumerate(opened.sum(1).tolist()):
+        origin = clean[[sample]]
+        cloud = torch.cat([origin, ops.gather(moved[[sample]], order[[sample], :count])], 1)
+        clouds.append(threat.project(origin, cloud) + (cloud - cloud.detach()))
+    return Clouds.of(clouds)

@@ -1,0 +1,59 @@
+"""The kNN attack."""
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from robench import Batch, Model, Threat, about, toolkit
+
+
+@about(
+    citation="Tsai, Yang, Ho, Jin, Robust adversarial objects against deep learning models, "
+    "AAAI 2020",
+    changes="moves",
+    targeted=True,
+    stops_early=True,
+)
+def knn(
+    model: Model,
+    batch: Batch,
+    threat: Threat,
+    *,
+    steps: PositiveInt = 2500,
+    lr: PositiveFloat = 0.001,
+    kappa: NonNegativeFloat = 15.0,
+    chamfer_weight: NonNegativeFloat = 3.0,
+    knn_weight: NonNegativeFloat = 5.0,
+    k: PositiveInt = 5,
+    alpha: NonNegativeFloat = 1.05,
+) -> Tensor:
+    """Fool the model by a wide margin, with a penalty on the points that become outliers.
+
+    If the dataset has normals, they are taken to point outward, and a move into the shape is laid
+    into the tangent plane. Under `unbounded` it takes the authors' budget, shift=0.1.
+
+    Args:
+        steps: Adam steps; the last is the result.
+        lr: Adam's rate.
+        kappa: The margin that is enough.
+        chamfer_weight: The weight of the summed squared distances to the clean cloud.
+        knn_weight: The weight of the outliers' summed squared distances to their neighbours.
+        k: The neighbours of a point.
+        alpha: An outlier lies this many standard deviations over the mean distance.
+    """
+    threat, aim = threat.or_else(shift=0.1), toolkit.Aim.of(batch, threat)
+    clean, normals = batch.points, batch.given_normals
+
+    def outside(points: Tensor) -> Tensor:
+        if normals is None:
+            return points
+        return points - ((points - clean) * normals).sum(-1, keepdim=True).clamp_max(0) * normals
+
+    start = clean + 1e-7 * batch.draws.normal(*clean.shape[1:])
+    adam = toolkit.ProjectedAdam(threat, clean, start, lr=lr, constrain=outside)
+    for _ in range(steps):
+        spreads = toolkit.spread(adam.points, k)
+        straying = (spreads * toolkit.outliers(spreads.detach(), alpha)).sum(1)
+        chamfer = toolkit.gaps(adam.points, clean).square().sum(1)
+        penalty = chamfer_weight * chamfer + knn_weight * straying
+        adam.step(aim.shortfall(model(adam.points), kappa) + penalty)
+    return adam.points.detach()

@@ -1,0 +1,81 @@
+"""The layers between an attack's model and the network: counting, and stopping early."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robench.aim import Aim
+from robench.clouds import Clouds
+from robench.model import Oracle, Samples
+from robench.threats.admission import admit
+from robench.threats.threat import Threat
+
+# Far over what rounding can do to a margin, so that the judge finds the same.
+_CLEAR_MARGIN = 1e-3
+
+
+class Meter:
+    """Forward and backward passes, counted for each sample of a batch."""
+
+    def __init__(self, samples: int) -> None:
+        self.forward, self.backward = np.zeros((2, samples), np.int64)
+
+    def counting(self, oracle: Oracle) -> Oracle:
+        def counted(clouds: Clouds, samples: Samples) -> Tensor:
+            np.add.at(self.forward, samples, 1)
+            logits = oracle(clouds, samples)
+            if logits.requires_grad:
+                logits.register_hook(lambda _: np.add.at(self.backward, samples, 1))
+            return logits
+
+        return counted
+
+
+class _AllFooled(BaseException):
+    """Ends an attack that has no sample left. No `except Exception` of its own can catch it."""
+
+
+class FirstSuccess:
+    """Keeps each sample's first cloud that succeeds within the threat, and computes no more."""
+
+    def __init__(self, oracle: Oracle, clean: Tensor, aim: Aim, threat: Threat) -> None:
+        self._oracle, self._clean, self._aim, self._threat = oracle, clean, aim, threat
+        self._found: dict[int, tuple[Clouds, Tensor]] = {}
+
+    def __call__(self, clouds: Clouds, samples: Samples) -> Tensor:
+        rows = [row for row, sample in enumerate(samples) if sample not in self._found]
+        asked, owners = clouds[rows], samples[rows]
+        fresh = dict(zip(rows, self._watch(asked, owners), strict=True)) if rows else {}
+        if len(self._found) == len(self._clean):
+            raise _AllFooled
+        logits = [
+            fresh[row] if row in fresh else self._found[sample][1]
+            for row, sample in enumerate(samples)
+        ]
+        # The attack may ask for a gradient, though none of its samples is left.
+        return torch.stack(logits) + clouds.points[:, :0].sum()
+
+    def _watch(self, clouds: Clouds, samples: Samples) -> Tensor:
+        logits = self._oracle(clouds, samples)
+        margins = self._aim[samples].margin(logits.detach())
+        for row in (margins > _CLEAR_MARGIN).nonzero()[:, 0].tolist():
+            sample = int(samples[row])
+            cloud, (broken,) = admit(self._threat, self._clean[[sample]], clouds[[row]])
+            if not broken:
+                self._found.setdefault(sample, (cloud, logits[row].detach()))
+        return logits
+
+    def run(self, attack: Callable[[], object]) -> tuple[Clouds, list[str]]:
+        """As `admit` on the attack's result, with each first success in its sample's place."""
+        try:
+            result = attack()
+        except _AllFooled:
+            result = self._clean
+        clouds, violations = admit(self._threat, self._clean, result)
+        chosen = [clouds[[sample]] for sample in range(len(clouds))]
+        for sample, (cloud, _) in self._found.items():
+            if not violations[sample]:
+                chosen[sample] = cloud
+        return Clouds.join(chosen), violations

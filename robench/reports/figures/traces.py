@@ -1,0 +1,102 @@
+"""The figures that need `run --trace`: convergence, and cost and contribution by displacement."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from robench.errors import RobenchError
+from robench.reports.figures.layout import labels_of, made_once, panels, title
+from robench.reports.panels import COLOURS
+from robench.reports.rows import Cell
+
+_BINS = 10
+
+
+def _traced(cells: Sequence[Cell]) -> list[Cell]:
+    own = [cell for cell in cells if cell.record.surrogate in ("", cell.record.victim)]
+    if not (traced := [cell for cell in made_once(own) if "trace.l2" in cell.attacked]):
+        raise RobenchError("this figure needs an attack on the victim itself, run with --trace")
+    return traced
+
+
+def course_of(cell: Cell) -> dict[str, NDArray[np.float64]]:
+    """Means over the samples, for each pass. A sample that ended sooner keeps its last values."""
+    stored = cell.attacked
+    last = np.maximum(stored["forward_passes"], 1) - 1
+    at = np.minimum(np.arange(last.max() + 1), last[:, None])
+    rows = np.arange(len(last))
+    probabilities = stored["trace.probabilities"][rows[:, None], at].astype(np.float64)
+    true = probabilities[rows, :, cell.verdicts.labels]
+    probabilities[rows, :, cell.verdicts.labels] = 0
+    winners = probabilities[:, -1].argmax(1)
+    winner = probabilities[rows, :, winners]
+    probabilities[rows, :, winners] = 0
+    return {
+        "true class": true.mean(0),
+        "wrong class that leads at the end": winner.mean(0),
+        "likeliest other class": probabilities.max(2).mean(0),
+        "l2": stored["trace.l2"][rows[:, None], at].mean(0),
+    }
+
+
+def convergence(cells: Sequence[Cell]) -> Figure:
+    """Class probabilities and the L2 distance, by pass."""
+    cells = [cell for cell in _traced(cells) if cell.attacked["forward_passes"].any()]
+    if not cells:
+        raise RobenchError("no attack here calls the model, so none has a course")
+    figure, all_axes = panels(len(cells), cells, "Means over the samples.")
+    labels, courses = labels_of(cells, without=["defense"]), list(map(course_of, cells))
+    largest = max(np.nan_to_num(course["l2"]).max() for course in courses) or 1
+    for axes, cell, course in zip(all_axes, cells, courses, strict=True):
+        right = axes.twinx()
+        lines = right.plot(course.pop("l2"), "--", color="0.3", label="l2 (right axis)")
+        for (name, values), colour in zip(course.items(), COLOURS, strict=False):
+            lines += axes.plot(values, color=colour, label=name)
+        right.set_ylim(-0.02 * largest, 1.05 * largest)
+        axes.set(xlabel="pass", ylabel="probability", ylim=(-0.02, 1.05))
+        title(axes, labels[cell])
+    figure.legend(handles=lines, loc="outside upper center", ncols=len(cells[:4]), frameon=False)
+    return figure
+
+
+def shares_by_displacement(cell: Cell) -> dict[str, NDArray[np.float64]]:
+    """Each bin's share of the moved points, their moves and their contributions.
+
+    A cloud's bins divide the range up to its own largest move.
+    """
+    clean, stored = cell.clean_points, cell.attacked
+    size = clean.shape[1]
+    moves = np.linalg.norm(stored["points"][:, :size] - clean, axis=2) * stored["mask"][:, :size]
+    moved = moves > 0
+    relative = moves[moved] / np.broadcast_to(moves.max(1, keepdims=True), moves.shape)[moved]
+    bins = np.minimum(relative * _BINS, _BINS - 1).astype(int)
+    weights = {
+        "points": None,
+        "cost": moves[moved],
+        "contribution": stored["trace.contribution"][moved],
+    }
+    sums = {name: np.bincount(bins, each, _BINS) for name, each in weights.items()}
+    return {name: values / (np.abs(values).sum() or 1) for name, values in sums.items()}
+
+
+def displacement(cells: Sequence[Cell]) -> Figure:
+    """Where an attack's budget goes, and what it buys."""
+    cells = _traced(cells)
+    note = (
+        "Moved points, by their move as a share of the cloud's largest. Cost is the move; "
+        "contribution is the rise in the true class's probability when that point alone is put "
+        "back."
+    )
+    figure, all_axes = panels(len(cells), cells, note)
+    labels, starts = labels_of(cells, without=["defense"]), np.arange(_BINS) / _BINS
+    for axes, cell in zip(all_axes, cells, strict=True):
+        for place, (name, shares) in enumerate(shares_by_displacement(cell).items()):
+            left = starts + (0.3 * place + 0.05) / _BINS
+            axes.bar(left, shares, 0.3 / _BINS, align="edge", color=COLOURS[place], label=name)
+        axes.set(xlabel="displacement", ylabel="share", xlim=(0, 1))
+        axes.yaxis.set_major_formatter("{x:.0%}")
+        title(axes, labels[cell])
+    all_axes[0].legend(frameon=False)
+    return figure
