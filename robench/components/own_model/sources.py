@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import reduce
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -67,10 +67,9 @@ def _run_file(path: Path) -> ModuleType:
     folder = ModuleSpec(package, None, is_package=True)
     folder.submodule_search_locations = [str(path.parent)]
     sys.modules.setdefault(package, module_from_spec(folder))
-    spec = spec_from_file_location(f"{package}.{path.stem.replace('.', '_')}", path)
-    if spec is None:
-        raise RobenchError("its name must end in .py")
+    spec = ModuleSpec(f"{package}.{path.stem.replace('.', '_')}", None, origin=str(path))
     module = sys.modules[spec.name] = module_from_spec(spec)
+    module.__file__ = str(path)
     with _as_a_script(path.parent, Path.cwd(), path.parent.parent):
         # From source: cached bytecode misses an edit that keeps the size within one second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
