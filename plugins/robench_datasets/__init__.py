@@ -17,9 +17,10 @@ def robench_datasets() -> dict[str, Callable[..., "robench.Dataset"]]:
     return {
         "shapes": shapes,
         "hdf5": hdf5,
-        "files": files,
         "modelnet40": modelnet40,
         "modelnet10": modelnet10,
         "shapenet-part": shapenet_part,
         "scanobjectnn": scanobjectnn,
+        # Last, as it opens almost any path and the first reader to claim one gets it.
+        "files": files,
     }

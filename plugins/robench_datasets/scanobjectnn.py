@@ -21,7 +21,13 @@ _FILES = {
 }
 
 
-@robench.about(citation=registry.card("datasets", "scanobjectnn")["citation"])
+def _is_the_release(path: Path) -> bool:
+    return path.name == "h5_files.zip" or (path / "main_split").is_dir()
+
+
+@robench.about(
+    citation=registry.card("datasets", "scanobjectnn")["citation"], opens=_is_the_release
+)
 def scanobjectnn(
     *,
     path: Path | None = None,

@@ -103,6 +103,13 @@ def test_a_scan_is_thinned_evenly_and_a_small_cloud_padded(put, tmp_path):
     assert (data.name, "1 padded" in data.note) == (f"{tmp_path.name}-400pts", True)
 
 
+def test_text_beside_the_class_folders_is_mentioned(put, tmp_path, caplog):
+    put("cup/a.off", SPIKE)
+    put("scan.txt", "1 2 3")
+    assert files(path=tmp_path).ids == ("a",)
+    assert "not taken for clouds" in caplog.text
+
+
 def test_a_stack_of_labelled_clouds(tmp_path, clouds):
     points = clouds(2)
     normals = points / np.linalg.norm(points, axis=2, keepdims=True)
@@ -126,7 +133,7 @@ def test_modelnet_as_meshes(put, stored):
     np.testing.assert_array_equal(ten.points[0], data.points[0])
 
 
-def test_modelnet_as_resampled_text(put, stored, clouds):
+def test_modelnet_as_resampled_text(put, stored, clouds, tmp_path):
     points = clouds(1, 40)[0]
     normals = points / np.linalg.norm(points, axis=1, keepdims=True)
     for name in ("night_stand_0201", "night_stand_0001", "xbox_0104"):
@@ -144,7 +151,7 @@ def test_modelnet_as_resampled_text(put, stored, clouds):
     np.testing.assert_allclose(data.points[0], unit(points[:16]) @ Y_TO_Z, atol=1e-6)
     np.testing.assert_allclose(data.normals[0], normals[:16] @ Y_TO_Z, atol=1e-6)
     assert files(path=stored("text"), points=16).fingerprint == data.fingerprint
-    ten = modelnet10(path=stored("text"))
+    ten = modelnet10(path=tmp_path)
     assert (ten.ids, ten.labels.tolist()) == (("night_stand_0201",), [6])
 
 
@@ -198,7 +205,7 @@ def test_scanobjectnn(put, write, stored, clouds):
     ):
         write(put(f"h5_files/{name}.h5", ""), data=points * 3 + 1, label=[label] * 4)
     path = stored("h5_files")
-    data = scanobjectnn(path=path)
+    data = robench.dataset(str(path))
     np.testing.assert_allclose(data.points, points @ Y_TO_Z, atol=1e-6)
     assert (data.name, samples(data)["0"], data.source_up) == ("scanobjectnn-pb_t50_rs", "bag", "y")
     assert samples(scanobjectnn(path=path, variant="obj_bg"))["0"] == "bin"

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from robench_datasets.formats.shape import check_count, cut_short
 from robench_datasets.sources.places import FileFaultError, as_utf8
 
-COMMENT_MARKS = (b"#", b"//", b"%")
 MOST_COLUMNS = 4096
+_COMMENT_MARKS = (b"#", b"//", b"%")
+_FAILED_FORMULA = re.compile(rb"#(N/A|[A-Z/0]+[!?])")
 _LONGEST_LINE = 2**20
 _SHOWN = 60
 
@@ -24,7 +25,7 @@ class Lines:
     """The lines that are neither blank nor comments. `number` is that of the last one taken."""
 
     def __init__(self, data: bytes) -> None:
-        self.text = as_utf8(data)
+        self.text = as_utf8(data).replace("\N{MINUS SIGN}".encode(), b"-")
         self.number, self._line = 0, b""
         self.comments: list[str] = []
         self._lines = self._content()
@@ -38,10 +39,10 @@ class Lines:
             if len(line) > _LONGEST_LINE:
                 raise self.fault(f"is past the limit of {_LONGEST_LINE:,} characters")
             bare = line.strip(b' \t\n,;|"\x1a')
-            if bare.startswith(COMMENT_MARKS):
+            if bare.startswith(_COMMENT_MARKS) and not _FAILED_FORMULA.match(bare):
                 self.comments = [*self.comments[-20:], bare.lstrip(b"#/%").decode()]
             elif bare:
-                yield line.partition(b"#")[0].rstrip(b"\n").decode()
+                yield line.partition(b" #")[0].rstrip(b"\n").decode()
 
     def rewind(self) -> None:
         self._lines = self._content()

@@ -93,14 +93,22 @@ def _pass_heading(lines: Lines, count: int, separator: str | None, width: int) -
     declared = None
     for line in islice(lines, count):
         cells = dialect.cells_of(line, separator)
-        numbers = sum(map(dialect.is_number, cells))
         if _numbers_columns(cells):
             continue
         if found := _COUNT.fullmatch(line):
             declared = int(found[1])
-        elif numbers and 2 * numbers >= len(cells) and dialect.is_number(cells[0]):
+        elif _is_damaged_point(cells, width):
             raise lines.fault(f"is not a point of {width} columns")
     return declared
+
+
+def _is_damaged_point(cells: Sequence[str], width: int) -> bool:
+    """Whether a line above the points is too much like one to pass for a title."""
+    numbers = [cell for cell in cells if dialect.is_number(cell)]
+    if not numbers or 2 * len(numbers) < len(cells):
+        return False
+    has_fractions = not all(number.lstrip("+-").isdecimal() for number in numbers)
+    return cells[0] in ("", numbers[0]) or (has_fractions and len(cells) >= width)
 
 
 def _named_columns(headings: Sequence[str], separator: str | None, width: int) -> Columns:

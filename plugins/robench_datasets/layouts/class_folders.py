@@ -3,7 +3,6 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from itertools import takewhile
 from pathlib import PurePosixPath
 
 from robench import Dataset, RobenchError, did_you_mean, registry
@@ -17,6 +16,7 @@ Keys = list[PurePosixPath]
 
 _CLASS_LIST = re.compile(r"(.+_)?(shape_names|class_?names|classes|categories)\.(txt|csv)", re.I)
 _SPLIT_LIST = re.compile(r"(?:(.+)_)?(test|train|val)(?:_files|_list)?\.txt", re.I)
+_LISTS = (_CLASS_LIST, _SPLIT_LIST, re.compile(r"filelist\.txt"))
 _TEXT = {".txt", ".csv", ".tsv"}
 _UNREAD_CLOUDS = {".las", ".laz", ".e57", ".glb", ".gltf", ".fbx", ".dae", ".3ds", ".vtk", ".bin"}
 _UNREAD_CLOUDS |= {".gz", ".zip", ".pkl", ".pt", ".mat", ".part", ".partial", ".crdownload"}
@@ -26,6 +26,7 @@ logger = logging.getLogger("robench")
 
 
 def class_folders(tree: Tree, request: Request) -> Plan:
+    tree = _unwrapped(tree)
     keys = cloud_keys(tree)
     if not keys:
         raise RobenchError(f"{tree.path}: no cloud or mesh in it; {_formats()}")
@@ -36,14 +37,16 @@ def class_folders(tree: Tree, request: Request) -> Plan:
 
     # From all splits, so that a class has one number in each.
     classes = _class_list(tree, prefix) if not request.label else ()
-    classes = classes or tuple(sorted({_plain(n): n for n in sorted(named.values())}.values()))
-    numbers = {_plain(name): number for number, name in enumerate(classes)}
+    classes = classes or tuple(
+        sorted({Dataset.plain_name(n): n for n in sorted(named.values())}.values())
+    )
+    numbers = {Dataset.plain_name(name): number for number, name in enumerate(classes)}
     wanted = registry.card("datasets", request.card)["classes"] if request.card else classes
     # Of a larger set, only the card's classes are converted.
-    kept = set(map(_plain, wanted)) if len(wanted) < len(classes) else set(numbers)
+    kept = set(map(Dataset.plain_name, wanted)) if len(wanted) < len(classes) else set(numbers)
     members, stems = [], Counter(key.stem for key in chosen)
     for key in chosen:
-        if (name := _plain(named[key])) not in numbers:
+        if (name := Dataset.plain_name(named[key])) not in numbers:
             raise RobenchError(
                 f"{tree.files[key]}: its class '{named[key]}' is not in the list of classes "
                 f"{did_you_mean(named[key], classes)}"
@@ -75,8 +78,15 @@ def cloud_keys(tree: Tree) -> Keys:
     ]
 
 
-def _plain(name: str) -> str:
-    return Dataset.plain_name(name)
+def _unwrapped(tree: Tree) -> Tree:
+    """A folder that holds all the class folders is no class."""
+    keys = cloud_keys(tree)
+    tops = {key.parts[0] for key in keys}
+    if len(tops) != 1 or split_named(top := min(tops)) or max(len(_folders(k)) for k in keys) < 2:
+        return tree
+    beside = {key: file for key, file in tree.files.items() if not key.parent.parts}
+    inside = {key.relative_to(top): file for key, file in tree.files.items() if key.parts[0] == top}
+    return _unwrapped(tree._replace(files=beside | inside))
 
 
 def _formats() -> str:
@@ -100,9 +110,14 @@ def _check_the_rest(tree: Tree, keys: Keys) -> None:
     for key in rest:
         if key.suffix.lower() in _UNREAD_CLOUDS:
             raise RobenchError(f"{tree.files[key]}: convert it or move it away; {_formats()}")
+    rest += [
+        key
+        for key in sorted(tree.files.keys() - set(keys))
+        if key.suffix.lower() in _TEXT and not any(known.fullmatch(key.name) for known in _LISTS)
+    ]
     if rest:
         logger.warning(
-            f"Passed over {len(rest)} file(s) of no known format, such as {tree.files[rest[0]]}"
+            f"{len(rest)} file(s) were not taken for clouds, such as {tree.files[rest[0]]}"
         )
 
 
@@ -114,22 +129,15 @@ def _classes_of(
         return dict.fromkeys(keys, label), ()
     folders = {key: _folders(key) for key in keys}
     if not any(folders.values()):
-        above = (
-            *tree.path.resolve().parent.parts,
-            *([tree.name] if tree.name != keys[0].name else []),
-        )
+        above = tree.path.resolve().parent.parts + (tree.name,) * (tree.name != keys[0].name)
         named = {key: class_named(key.stem, above) for key in keys}
         return named, ("class from file name",)
-    # Folders that wrap all the classes are not classes.
-    levels = zip(*folders.values(), strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    depth = max(min(shared, max(map(len, folders.values())) - 1), 0)
     for key in keys:
-        if len(folders[key]) <= depth:
+        if not folders[key]:
             raise RobenchError(
                 f"{tree.files[key]}: it lies beside the class folders; move it into one, or away"
             )
-    return {key: folders[key][depth] for key in keys}, ()
+    return {key: folders[key][0] for key in keys}, ()
 
 
 def _in_split(tree: Tree, keys: Keys, split: str) -> Keys:

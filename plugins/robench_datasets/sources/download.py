@@ -81,6 +81,6 @@ def _matches(partial: Path, archive_name: str, name: str, checksum: str) -> bool
     try:
         file = partial if name == archive_name else zipfile.Path(partial, name)
         with file.open("rb") as stream:
-            return hashlib.file_digest(stream, algorithm).hexdigest() == digest  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, algorithm).hexdigest() == digest  # type: ignore[call-overload]
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, FileNotFoundError):
         return False

@@ -1,13 +1,16 @@
 """Lists of classes and of files, as people save them."""
 
+import csv
 import json
 import re
+from itertools import dropwhile
 
 from robench_datasets.sources.places import FileFaultError, Place, as_utf8, bytes_of, reading
 
 _MOST_BYTES = 64 * 2**20
-_SEPARATORS = re.compile(r"[,;\t|]")
-_HEADING = re.compile(r"(class(es)?|labels?|categor(y|ies)|shapes?)?[ _]?(names?|id|index)?", re.I)
+_SEPARATORS = "\t;|,"
+_HEADING = re.compile(r"(class(es)?|labels?|categor(y|ies))([ _]?names?)?|names?|.*:", re.I)
+_WHOLE = re.compile(r"(\d{1,18})(\.0)?", re.A)
 _NUMBER_FIRST = re.compile(r"(?P<number>\d{1,9})[.:)]?\s+(?P<name>.+)")
 _NUMBER_LAST = re.compile(r"(?P<name>.+?):?\s+(?P<number>\d{1,9})")
 
@@ -15,7 +18,7 @@ _NUMBER_LAST = re.compile(r"(?P<name>.+?):?\s+(?P<number>\d{1,9})")
 def lines_of(file: Place) -> list[str]:
     """The lines, without blank ones and comments."""
     lines = (line.strip() for line in _text(file).splitlines())
-    return [line for line in lines if line and not line.startswith(("#", "//"))]
+    return [line for line in lines if line and not line.startswith(("#", "//", "```"))]
 
 
 def names_in_json(file: Place) -> list[str]:
@@ -32,32 +35,42 @@ def names_in_json(file: Place) -> list[str]:
 
 def class_names(file: Place) -> tuple[str, ...]:
     """One class a line, perhaps with its number, or all on one line."""
-    rows = [cells for line in lines_of(file) if (cells := _cells(line))]
-    if rows and all(map(_HEADING.fullmatch, rows[0])):
-        del rows[0]
-    if rows[1:] and rows[0] == [str(len(rows) - 1)] and not "".join(rows[1]).isdecimal():
-        del rows[0]
+    lines = lines_of(file)
     with reading(file):
-        if not rows:
+        rows = [cells for cells in _rows(lines) if cells]
+        if 2 * sum(len(cells) > 1 for cells in rows) > max(len(rows), 2):
+            # What stands above a table in one cell is its title.
+            return _from_table(list(dropwhile(lambda cells: len(cells) == 1, rows)))
+        names = [", ".join(cells) for cells in rows]
+        if names and _HEADING.fullmatch(names[0]):
+            del names[0], rows[0]
+        if names[1:] and names[0] == str(len(names) - 1) and not names[1].isdecimal():
+            del names[0], rows[0]
+        if not names:
             raise FileFaultError("it is empty; list one class a line, or remove it")
-        if len(rows) == 1:
-            return tuple(rows[0])
-        if all(len(cells) > 1 for cells in rows):
-            return _from_columns(rows)
-    return _by_number([", ".join(cells) for cells in rows])
+    return tuple(rows[0]) if len(rows) == 1 else _by_number(names)
 
 
-def _cells(line: str) -> list[str]:
-    return [name for cell in _SEPARATORS.split(line) if (name := cell.strip().strip('"').strip())]
+def _rows(lines: list[str]) -> list[list[str]]:
+    separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    try:
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise FileFaultError(f"not a list of classes ({error})") from None
+    return [[name for cell in cells if (name := cell.strip())] for cells in rows]
 
 
-def _from_columns(rows: list[list[str]]) -> tuple[str, ...]:
+def _from_table(rows: list[list[str]]) -> tuple[str, ...]:
+    """The column of names, in the order of a column that numbers them."""
     columns = list(zip(*rows, strict=False))
-    names = next((cells for cells in columns if not all(map(str.isdecimal, cells))), None)
-    if names is None:
-        raise FileFaultError("it has only numbers; list one class a line")
-    orders = (_ordered(names, cells) for cells in columns if all(map(str.isdecimal, cells)))
-    return next(filter(None, orders), names)
+    numbers = [cells for cells in columns if all(map(_WHOLE.fullmatch, cells[1:]))]
+    texts = [cells for cells in columns if cells not in numbers]
+    if len(columns) < 2 or not texts:
+        raise FileFaultError("a row lacks its name or its number; list one class a line")
+    headed = [cells for cells in texts if _HEADING.fullmatch(cells[0])]
+    top = int(bool(headed) or not all(_WHOLE.fullmatch(cells[0]) for cells in numbers))
+    names = (headed or texts)[0][top:]
+    return next(filter(None, (_ordered(names, cells[top:]) for cells in numbers)), names)
 
 
 def _by_number(lines: list[str]) -> tuple[str, ...]:
@@ -73,10 +86,10 @@ def _by_number(lines: list[str]) -> tuple[str, ...]:
 
 def _ordered(names: tuple[str, ...], numbers: tuple[str, ...]) -> tuple[str, ...]:
     """The names in the order of their numbers, if those count them from 0 or 1."""
-    by_number = {number.lstrip("0") or "0": n for number, n in zip(numbers, names, strict=True)}
-    first = 0 if "0" in by_number else 1
-    wanted = [str(number) for number in range(first, first + len(names))]
-    return tuple(map(by_number.__getitem__, wanted)) if set(wanted) == set(by_number) else ()
+    by_number = dict(zip(map(float, numbers), names, strict=True))
+    order = sorted(by_number)
+    counts = order in ([*range(len(names))], [*range(1, len(names) + 1)])
+    return tuple(by_number[number] for number in order) if counts else ()
 
 
 def _text(file: Place) -> str:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from robench import RobenchError
 from robench_datasets.common import MOST_FILE_BYTES
@@ -29,12 +30,18 @@ def reading(file: Place) -> Iterator[None]:
         yield
     except FileFaultError as fault:
         raise RobenchError(f"{file}: {fault}") from None
+    except MemoryError:
+        raise RobenchError(f"{file}: there is not enough memory to read it; thin it out") from None
     except OSError as error:
         raise RobenchError(f"{file}: cannot read it ({error.strerror or error})") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError):
         raise RobenchError(
-            f"{file}: the archive is cut short or damaged; fetch or write it again ({error})"
+            f"{file}: the archive is cut short or damaged; fetch or write it again"
         ) from None
+
+
+def folder_of(file: Place) -> Place:
+    return cast(Place, file.parent)
 
 
 def size_of(file: Place) -> int:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -50,12 +51,12 @@ def _stamp(file: Place) -> tuple[object, ...]:
 
 
 def _contents(stored: np.lib.npyio.NpzFile) -> Contents:
-    fields = {
+    fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in json.loads(stored["fields"].item()).items()
     }
-    arrays = {name: stored[name] for name in stored if name not in ("stamp", "fields")}
-    return Contents(**fields, **arrays)
+    fields.update((name, stored[name]) for name in stored if name not in ("stamp", "fields"))
+    return Contents(**fields)
 
 
 def _write(entry: Path, stamp: str, contents: Contents) -> None:

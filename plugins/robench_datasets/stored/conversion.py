@@ -50,7 +50,7 @@ def convert(plan: Plan, request: Request, path: Path) -> Contents:
         )
     remarks = ("sampled from meshes",) * has_meshes + (f"{short} padded",) * bool(short)
     kept = {field: array[:, :size] for field, array in columns.items()}
-    for row in np.flatnonzero(sizes < size):  # The repeats moved their means.
+    for row in np.flatnonzero(sizes < size).tolist():  # The repeats moved their means.
         kept["points"][row] = frame.normalised(kept["points"][row])[0]
     return Contents(
         name=plan.name,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from robench import RobenchError
 from robench_datasets.layouts.naming import SPLIT_WORD
-from robench_datasets.sources.places import Place, size_of
+from robench_datasets.sources.places import Place, folder_of, size_of
 from robench_datasets.stored.contents import Contents
 from robench_datasets.stored.reader import holds_one_cloud, read
 from robench_datasets.stored.sidecars import listed_files
@@ -32,7 +32,7 @@ def are_series(found: list[Place]) -> bool:
 
 def files_of(found: list[Place], split: str) -> list[Place]:
     """Of one folder's files, those of the split in the order of their numbers."""
-    folder = found[0].parent
+    folder = folder_of(found[0])
     files = [file for file in found if _split_of(file) == split]
     if not files and any(map(_split_of, found)):
         raise RobenchError(

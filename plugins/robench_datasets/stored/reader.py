@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from robench import RobenchError
 from robench_datasets.formats.arrays import cloud_key
 from robench_datasets.formats.containers import hdf5_array, hdf5_file
-from robench_datasets.sources.places import FileFaultError, Place, reading
+from robench_datasets.sources.places import FileFaultError, Place, folder_of, reading
 from robench_datasets.stored import sidecars
 from robench_datasets.stored.contents import Contents, check_size, indices
 from robench_datasets.stored.frame import Axis
@@ -45,7 +45,7 @@ def _contents(file: h5py.File, path: Place, points_so_far: int) -> Contents:
     classes, source = _names(file, "classes"), "the attribute `classes`"
     up = _up_axis(file, path)
     if not classes:
-        classes, source = sidecars.class_names(path.parent), sidecars.CLASS_LIST
+        classes, source = sidecars.class_names(folder_of(path)), sidecars.CLASS_LIST
     _check_names(classes, source, labels, "label")
     parts, part_names = None, _names(file, "parts")
     if pid is not None:

@@ -38,9 +38,9 @@ def relabelled(contents: Contents, name: str, path: Path) -> Contents:
         contents = replace(
             contents, remarks=(*contents.remarks, f"{known} of {len(wanted)} classes")
         )
-    if contents.parts is not None and not contents.part_names:
+    if (parts := contents.parts) is not None and not contents.part_names:
         contents = replace(contents, part_names=part_names(card))
-        if contents.part_names and (part := np.max(contents.parts)) >= len(contents.part_names):
+        if contents.part_names and (part := parts.max()) >= len(contents.part_names):
             raise RobenchError(f"{path}: part {part} is not one of {card['title']}'s")
     if known == len(stored):
         return contents

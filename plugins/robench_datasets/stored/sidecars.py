@@ -5,7 +5,7 @@ from pathlib import PureWindowsPath
 
 from robench import RobenchError
 from robench_datasets.sources import lists
-from robench_datasets.sources.places import Place
+from robench_datasets.sources.places import Place, folder_of
 
 CLASS_LIST = "shape_names.txt"
 
@@ -24,7 +24,7 @@ def listed_files(listing: Place) -> list[str]:
 
 def sample_names(file: Place, count: int) -> list[str] | None:
     """The ids for `ply_data_test0.h5` from `ply_data_test_0_id2file.json`, if that is there."""
-    sidecar = file.parent / (re.sub(r"_?(\d+)$", r"_\1", file.stem) + "_id2file.json")
+    sidecar = folder_of(file) / (re.sub(r"_?(\d+)$", r"_\1", file.stem) + "_id2file.json")
     if not sidecar.is_file():
         return None
     if len(entries := lists.names_in_json(sidecar)) != count:
