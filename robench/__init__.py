@@ -1,8 +1,8 @@
 """The adversarial robustness benchmark for 3D point-cloud classifiers.
 
 The names here, with `robench.ops`, `robench.toolkit`, `robench.checkpoints` and
-`robench.registry`, are the public API. Each loads on first use, so that commands which need no
-tensors never import torch.
+`robench.registry`, are the public API, as are the pytest fixtures of `robench.testing`. Each loads
+on first use, so that commands which need no tensors never import torch.
 """
 
 import os
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from robench.errors import RobenchError as RobenchError
     from robench.errors import did_you_mean as did_you_mean
     from robench.hookspecs import hookimpl as hookimpl
+    from robench.images import ImageModel as ImageModel
+    from robench.judging.command import judge as judge
     from robench.model import Model as Model
     from robench.ranking import Ranking as Ranking
     from robench.reports.escaping import for_spreadsheet as for_spreadsheet
@@ -44,6 +46,7 @@ _HOMES = {
     "Clouds": "clouds",
     "Dataset": "data",
     "Draws": "draws",
+    "ImageModel": "images",
     "Model": "model",
     "Progress": "reports.progress",
     "Ranking": "ranking",
@@ -60,6 +63,7 @@ _HOMES = {
     "find_device": "engine.devices",
     "for_spreadsheet": "reports.escaping",
     "hookimpl": "hookspecs",
+    "judge": "judging.command",
     "load": "reports.results",
     "run": "api",
     "train": "training.command",

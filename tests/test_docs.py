@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from robench.cli import main
 from robench.components.catalog import KINDS, Catalog
 from robench.components.plugins import Plugins
+from tests import toys
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,13 +35,28 @@ def test_every_link_leads_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "plugins.md"])
+def examples_of(name):
+    """Each block's language and code."""
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / name).read_text(), re.S)
+
+
+def test_the_wrapped_foolbox_attack_reaches_the_known_optimum(tmp_path):
+    (code,) = [code for _, code in examples_of("plugins.md") if "import foolbox" in code]
+    (file := tmp_path / "wrapped.py").write_text(code)
+    results = toys.run(plugins=[file], attacks=["foolbox-bim"], threats=["linf=0.1", "l2=1"])
+    assert results.table().status.tolist() == ["ok", "not applicable"]
+    # The toy victim reads x alone: the optimum moves each of the 16 points by 0.1 along it.
+    samples = results.samples()
+    assert samples.success.sum() == 4
+    assert samples.l2[samples.success].tolist() == pytest.approx([0.4] * 4, rel=1e-4)
+    assert set(samples.backward_passes) == {10}
+
+
+@pytest.mark.parametrize("name", ["getting-started.md", "plugins.md", "judge.md"])
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = []
-    for language, code in re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs" / name).read_text(), re.S
-    ):
+    for language, code in examples_of(name):
         if language == "sh":
             commands += code.splitlines()
         elif file := re.match(r"# (\w+\.py)", code):

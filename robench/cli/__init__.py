@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from robench.cli.browse import describe, list_components
+from robench.cli.judge import judge
+from robench.cli.plugin import plugin
 from robench.cli.report import export, report
 from robench.cli.run import run
 from robench.cli.train import train
@@ -96,5 +98,5 @@ def main() -> None:
     """
 
 
-for command in (run, train, report, export, list_components, describe):
+for command in (run, judge, train, report, export, list_components, describe, plugin):
     main.add_command(command)

@@ -1,0 +1,1 @@
+"""Scoring clouds that other code made: read them, find their clean clouds, and replay them."""

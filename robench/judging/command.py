@@ -1,0 +1,176 @@
+"""`robench.judge`."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robench import api
+from robench.batch import Batch
+from robench.components.about import about
+from robench.components.catalog import Catalog, read_dataset
+from robench.components.plugins import Plugins
+from robench.data import Dataset
+from robench.errors import RobenchError, did_you_mean
+from robench.judging import contents, reference
+from robench.judging.contents import Cloud, Contents
+from robench.judging.frames import EVERY_TURN, UPRIGHT
+from robench.judging.pairing import Pairing
+from robench.model import Model
+from robench.reports.results import Results
+from robench.threats.threat import Threat
+
+logger = logging.getLogger("robench")
+
+_LEAST_LIKELY_ACCURACY = 0.5
+
+
+def judge(
+    clouds: Any,
+    *,
+    dataset: Any = None,
+    victims: Any = (),
+    defenses: Any = (),
+    threats: Any = (),
+    clean: Any = None,
+    labels: Any = None,
+    up: str | None = None,
+    points: int | None = None,
+    normalise: bool | None = None,
+    trust_order: bool = False,
+    name: str | None = None,
+    limit: int | None = None,
+    ids: Sequence[str] = (),
+    seed: int | None = None,
+    draws: int | None = None,
+    device: str = "auto",
+    out: str | Path | None = None,
+    plugins: Iterable[str | Path] = (),
+    progress: bool = True,
+) -> Results:
+    """Score clouds that other code made, under the referee of `run`, and with its arguments.
+
+    Each cloud's sample and frame are found from its points, so a subset or another order is fine.
+
+    Args:
+        clouds: A `.h5`, `.npz` or `.npy` file, a folder of PLY files, an array, or a list of them.
+        dataset: What the clouds were made from. With `clean`, it only names the classes.
+        clean: The clean clouds, where they are not the dataset's; in any form that `clouds` takes.
+        labels: A `.npy` file or an array with the labels of `clean`, if that has none.
+        up: The axis that is up in `clouds` and `clean`: `x`, `y` or `z`.
+        points: The attack began from this many first points of each clean cloud.
+        normalise: Whether the attack's code then centred and scaled them again.
+        trust_order: Pair by id, or else by position, where the points do not show the sample.
+        name: What tables call the attack; by default the file's name.
+    """
+    if up not in (None, *UPRIGHT):
+        raise RobenchError(f"judge: unknown axis '{up}' {did_you_mean(str(up), UPRIGHT)}")
+    plugins = [plugins] if isinstance(plugins, str | Path) else list(plugins)
+    file = contents.read(clouds, "clouds")
+    named = None
+    if dataset is not None:
+        named = read_dataset(Catalog(Plugins(plugins)).resolve("dataset", dataset))
+    own = None if named and clean is None else _own_clean(file, clean)
+    if own:
+        up = up or own.up or file.up
+        classes = own.classes or file.classes or tuple(named.classes if named else ())
+        named = reference.as_dataset(own, _labels_of(own, file, labels), classes, up)
+    elif labels is not None:
+        raise RobenchError("--labels are those of the --clean clouds; a dataset has its own")
+    assert named is not None
+    data = reference.as_attacked(named, points, normalise)
+    if own and not file.makers:
+        reference.check_scale(data, own.source)
+
+    turns = [UPRIGHT[stated]] if (stated := up or file.up) else EVERY_TURN
+    pairing = Pairing(data, turns, trust_order, doubt_normalising=normalise is None)
+    sets = {
+        (name or file.name) + each.name.removeprefix(file.name): pairing.pair(each)
+        for each in file.sets()
+    }
+    _note_unused(file)
+    results = api.run(
+        dataset=data,
+        victims=victims,
+        attacks=[api.use(_Replay(paired), name=label) for label, paired in sets.items()],
+        defenses=defenses,
+        threats=threats,
+        ids=_judged_ids(data, file, list(sets.values()), [ids] if isinstance(ids, str) else ids),
+        limit=limit,
+        seed=seed,
+        draws=draws,
+        device=device,
+        out=out,
+        plugins=plugins,
+        progress=progress,
+    )
+    if own and results.table()["clean_accuracy"].max() < _LEAST_LIKELY_ACCURACY:
+        logger.warning(
+            "%s: most clean clouds are classed wrongly; see --up and the labels", own.source
+        )
+    return results
+
+
+def _cannot_count(threat: Threat, _options: dict[str, Any]) -> str | None:
+    return "the queries of other code cannot be counted" if threat.queries else None
+
+
+@about(access="none", refuses=_cannot_count)
+@dataclass(frozen=True, eq=False)
+class _Replay:
+    """An attack that hands in finished clouds."""
+
+    clouds: dict[str, Cloud]
+
+    def __call__(self, model: Model, batch: Batch, threat: Threat) -> list[Tensor]:
+        return [torch.tensor(self.clouds[name]) for name in batch.ids]
+
+
+def _own_clean(file: Contents, clean: Any) -> Contents:
+    if clean is not None:
+        return contents.read(clean, "clean")
+    if not file.clean:
+        raise RobenchError(
+            f"{file.source}: name what its clouds were made from, as -d DATASET or --clean FILE"
+        )
+    return reference.clean_part(file)
+
+
+def _labels_of(clean: Contents, file: Contents, given: Any) -> Any:
+    if given is not None:
+        return contents.read_labels(given, len(clean))
+    # Should the two files differ in order, the pairing finds that their labels disagree.
+    return file.labels if clean.labels is None and len(file) == len(clean) else clean.labels
+
+
+def _note_unused(file: Contents) -> None:
+    if file.has_targets:
+        logger.warning("%s: its targets are not used; any wrong class is a success", file.source)
+    if file.violations:
+        logger.warning(
+            "%s: %d clouds broke the threat of their run, and were exported as the clean ones",
+            file.source,
+            file.violations,
+        )
+
+
+def _judged_ids(
+    data: Dataset, file: Contents, sets: list[dict[str, Cloud]], wanted: Sequence[str]
+) -> list[str]:
+    """In the order of `run`, so that a limit takes the same samples, and one table holds both."""
+    common = set.intersection(*map(set, sets))
+    for name in wanted:
+        if str(name) not in common:
+            hint = did_you_mean(str(name), common)
+            raise RobenchError(f"{file.source}: it has no cloud of the sample '{name}' {hint}")
+    if not common:
+        raise RobenchError(f"{file.source}: its attacks share no sample; export one at a time")
+    if not wanted and any(len(each) > len(common) for each in sets):
+        logger.warning(
+            "%s: judging the %d samples that all its attacks have", file.source, len(common)
+        )
+    return list(wanted) or [data.ids[row] for row in data.select() if data.ids[row] in common]

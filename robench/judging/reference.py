@@ -1,0 +1,72 @@
+"""The clean clouds that attacked ones are measured from."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robench.data import Dataset
+from robench.errors import RobenchError
+from robench.judging.contents import Contents
+from robench.judging.frames import UPRIGHT, normalised
+from robench.threats.projection import RADIUS
+
+_SMALLEST_RADIUS = 0.5
+
+
+def clean_part(file: Contents) -> Contents:
+    """The clean clouds that a file holds beside its attacked ones, each once."""
+    clean = file.clean or []
+    keys = [hash(cloud.tobytes()) for cloud in clean] if file.ids is None else file.ids.tolist()
+    firsts = sorted({key: row for row, key in reversed(list(enumerate(keys)))}.values())
+    return replace(file, clouds=clean, clean=None).only(firsts)
+
+
+def as_dataset(
+    clean: Contents, labels: NDArray[np.int64] | None, classes: tuple[str, ...], up: str | None
+) -> Dataset:
+    """A user's own clean clouds, upright and otherwise as they are."""
+    if up is None:
+        raise RobenchError(
+            f"{clean.source}: it does not say which axis is up; give --up y (as in the papers' "
+            "ModelNet40 and IF-Defense's files) or --up z"
+        )
+    if labels is None:
+        raise RobenchError(f"{clean.source}: it has no labels; give them as --labels FILE.npy")
+    if len({len(cloud) for cloud in clean.clouds}) > 1:
+        raise RobenchError(f"{clean.source}: clean clouds must all have the same number of points")
+    try:
+        return Dataset(
+            name=clean.name,
+            points=UPRIGHT[up](np.stack(clean.clouds)),
+            labels=labels,
+            classes=classes,
+            ids=() if clean.ids is None else clean.ids.tolist(),
+            note="own clean clouds",
+        )
+    except RobenchError as error:
+        raise RobenchError(f"{clean.source}: {error}") from None
+
+
+def as_attacked(data: Dataset, points: int | None, normalise: bool | None) -> Dataset:
+    """The dataset as other code loads it: cut to its first points, and then normalised."""
+    stored = data.points.shape[1]
+    if points is not None and not 0 < points <= stored:
+        raise RobenchError(f"--points {points}, but the clouds of {data.name} have {stored}")
+    if points not in (None, stored):
+        cut = data.points[:, :points]
+        data = replace(data, name=f"{data.name}-{points}pts", points=cut, normals=None, parts=None)
+    if normalise:
+        note = "; ".join(filter(None, [data.note, "normalised again"]))
+        data = replace(data, points=normalised(data.points), note=note)
+    return data
+
+
+def check_scale(data: Dataset, source: str) -> None:
+    """Victims know shapes in the unit sphere only."""
+    radius = np.median(np.linalg.norm(data.points.astype(np.float64), axis=2).max(1))
+    if not _SMALLEST_RADIUS <= radius <= RADIUS:
+        raise RobenchError(
+            f"{source}: its clean clouds reach to radius {radius:.3g}, not 1; if the attack's code "
+            "normalised them on loading, give --normalise"
+        )

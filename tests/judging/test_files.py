@@ -1,0 +1,123 @@
+"""Files are read right, or refused in one line that names them."""
+
+import io
+import shutil
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import robench
+from robench.judging.contents import read
+from tests import toys
+
+CLOUDS = np.zeros((2, 8, 3), np.float32)
+PLY = "ply\nformat ascii 1.0\nelement vertex {}\n{}end_header\n".format(
+    "{}", "".join(f"property double {name}\n" for name in ("x", "y", "z", "nx", "ny", "nz"))
+)
+
+
+class Bomb:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+def huge_header():
+    stream = io.BytesIO()
+    header = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6, 3)}
+    np.lib.format.write_array_header_1_0(stream, header)
+    return stream.getvalue()
+
+
+def huge_npz(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("test_pc.npy", huge_header())
+
+
+def huge_hdf5(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("data", (10**5, 10**5, 3), "f4", chunks=True)
+
+
+def linked_hdf5(path):
+    with h5py.File(path.with_name("other.h5"), "w") as other, h5py.File(path, "w") as file:
+        other["data"], file["data"] = CLOUDS, h5py.ExternalLink("other.h5", "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("a.npy", lambda path: None, "No such file"),
+        ("a.npy", Path.touch, "is empty"),
+        ("a.pt", Path.touch, "name a .npy"),
+        ("a", Path.mkdir, "no .ply file"),
+        ("a.h5", lambda path: path.write_text("<html>"), "of another format"),
+        ("a.npz", lambda path: np.savez(path, test_pc=[Bomb()]), "pickled.*as `count`"),
+        ("a.npy", lambda path: np.save(path, [Bomb()]), "pickled"),
+        ("a.npy", lambda path: path.write_bytes(huge_header()), "11,175.9 GiB, and the limit"),
+        ("a.npz", huge_npz, "the limit is 4"),
+        ("a.h5", huge_hdf5, "the limit is 4"),
+        ("a.h5", linked_hdf5, "holds no array"),
+        ("a.npy", lambda path: np.save(path, np.zeros((100_001, 1, 3), "f2")), "100,001 clouds"),
+        ("a.npy", lambda path: np.save(path, np.zeros((2, 8, 4))), r"shape \[2, 8, 4\]"),
+        ("a.npy", lambda path: np.save(path, CLOUDS[:0]), r"shape \[0, 8, 3\]"),
+        ("a.npy", lambda path: np.save(path, CLOUDS.astype(int)), "not floats"),
+        ("a.npz", lambda path: np.savez(path, adv=CLOUDS, ori=CLOUDS), "holds 'adv', 'ori'"),
+        ("a.npz", lambda path: np.savez(path, data=CLOUDS, label=[1]), "but 1 values in `label`"),
+        ("a.npz", lambda path: np.savez(path, data=CLOUDS, label=[1, -1]), "whole numbers"),
+        ("a.npz", lambda path: np.savez(path, data=CLOUDS, count=[8, 9]), "9 for cloud 1"),
+        ("a.ply", lambda path: path.write_text(PLY.format(2) + "1 2 3 0 0 1\n"), "declares 2"),
+    ],
+)
+def test_a_bad_file_gets_one_line(judge, name, write, message):
+    write(Path(name))
+    with pytest.raises(robench.RobenchError, match=f"^{name}: [^\n]*{message}[^\n]*$"):
+        judge(name)
+    assert not Path("unpickled").exists()
+
+
+def test_ply_files_of_other_programs_are_read(tmp_path):
+    (tmp_path / "b.PLY").write_bytes(
+        (PLY.format(2) + "1 2 3 0 0 1\n4 5 6e-1 0 0 1\n").replace("\n", "\r\n").encode()
+    )
+    (tmp_path / "._b.ply").write_text("left by macOS")
+    np.testing.assert_allclose(read(tmp_path, "clouds").clouds, [[[1, 2, 3], [4, 5, 0.6]]])
+
+
+@pytest.fixture(scope="module")
+def exports(data, tmp_path_factory):
+    folder, results = tmp_path_factory.mktemp("exports"), toys.run(dataset=data, ids=["4", "7"])
+    for name in ("a.npz", "ply"):
+        results.export(folder / name)
+    np.save(folder / "a.npy", data.points[:2])
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("separator", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16"), (", ", "utf-8")]
+)
+def test_an_index_that_a_spreadsheet_saved_is_read(exports, tmp_path, separator, encoding):
+    index = shutil.copytree(exports / "ply", tmp_path / "ply") / "index.csv"
+    text = index.read_text().replace(",", separator).replace("\n", "\r\n\r\n")
+    index.write_bytes(text.encode(encoding))
+    contents = read(index.parent, "clouds")
+    assert (contents.ids.tolist(), contents.labels.tolist()) == (["4", "7"], [0, 1])
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "ply/index.csv", "ply/00000*"])
+def test_damaged_files_give_clouds_or_one_line(exports, tmp_path, name):
+    (path,) = shutil.copytree(exports, tmp_path / "copy").glob(name)
+    whole, random, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for trial in range(60):
+        damaged = bytearray(whole[: random.integers(1, len(whole))] if trial % 2 else whole)
+        damaged[random.integers(min(len(damaged), 200))] = random.integers(256)
+        path.write_bytes(damaged)
+        try:
+            clouds = read(path.parent if "/" in name else path, "clouds").clouds
+            assert {cloud.shape[1:] for cloud in clouds} == {(3,)}
+        except robench.RobenchError as error:
+            assert str(error).startswith(str(path.parent)) and "\n" not in str(error)
+            refused += 1
+    assert refused >= 20
