@@ -1,7 +1,6 @@
 """Per-sample arrays, in HDF5 blocks under the hash of all that decides them."""
 
 import hashlib
-import io
 import json
 import logging
 from collections import defaultdict
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robench.errors import RobenchError
-from robench.store.files import atomically
+from robench.store.hdf5 import new_hdf5
 
 Columns = dict[str, NDArray[Any]]
 
@@ -58,15 +57,11 @@ class Blocks:
         flat = {name: _encoded(array) for name, array in arrays.items() if array.ndim == 1}
         layout = [(name, array.dtype) for name, array in flat.items()]
         path = self._root / key / f"{key_of(*ids)}.h5"
-        # In memory first: HDF5 cannot close a file cleanly on a full disk.
-        image = io.BytesIO()
-        with h5py.File(image, "w") as block:
+        with new_hdf5(path) as block:
             block.attrs["complete"] = complete
             block["rows"] = np.rec.fromarrays(list(flat.values()), dtype=layout)
             for name in arrays.keys() - flat.keys():
                 block.create_dataset(name, data=arrays[name], fletcher32=True)
-        with atomically(path) as partial:
-            partial.write_bytes(image.getbuffer())
         self._index(key).update({name: _Place(path, row, complete) for row, name in enumerate(ids)})
 
     def read(self, key: str, ids: Sequence[str], skip: Collection[str] = ()) -> Columns:
