@@ -121,7 +121,8 @@ class Trial:
         def refuses(threat: Threat, _: object) -> str | None:
             return facts.refuses(threat, options) if facts.refuses else None
 
-        return about(**dict(facts) | {"refuses": refuses})(stand_in)
+        declared: dict[str, Any] = dict(facts) | {"refuses": refuses}
+        return about(**declared)(stand_in)
 
     def _ask(
         self, model: Model, batch: Batch, threat: Threat, padding: float, touched: list[str]
@@ -158,9 +159,9 @@ def run_quietly(**choices: Any) -> tuple[Results, str]:
     logger, log = logging.getLogger("robench"), BufferingHandler(capacity=10_000)
     propagated, logger.propagate = logger.propagate, False
     logger.addHandler(log)
-    toys = {"dataset": toy_dataset(), "victims": [ToyVictim()], "device": "cpu", "progress": False}
+    choices.setdefault("dataset", toy_dataset())
     try:
-        results = api.run(**toys | choices)
+        results = api.run(victims=[ToyVictim()], device="cpu", progress=False, **choices)
     finally:
         logger.removeHandler(log)
         logger.propagate = propagated

@@ -2,9 +2,11 @@
 
 import csv
 import math
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import dropwhile
 from json import detect_encoding
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +26,7 @@ MOST_BYTES = 4 * 2**30
 POINTS_KEYS = ("data", "test_pc")
 INDEX = "index.csv"
 
+_HEADER = re.compile(r'(^|[,;\t])[ "]*file[ "]*($|[,;\t])', re.IGNORECASE)
 _PICKLED = (
     "is a pickled array, and loading a pickle can run code. If you trust it, load it yourself "
     "(allow_pickle=True) and pass list(clouds) to robench.judge, or save the clouds padded with "
@@ -176,7 +179,8 @@ def _ply_folder(folder: Path, keys: Collection[str]) -> Arrays:
         return {"data": [_vertices(path) for path in files], "id": [path.stem for path in files]}
     with naming(folder / INDEX):
         rows = _index_rows(folder / INDEX, present)
-    columns = {key: [row[key] for row in rows] for key in keys if key in rows[0]}
+    # Each file has its own count, which a spreadsheet has not reformatted.
+    columns = {key: [row[key] for row in rows] for key in keys if key in rows[0] and key != "count"}
     return {"data": [_vertices(present[row["file"]]) for row in rows], **columns}
 
 
@@ -184,13 +188,14 @@ def _index_rows(path: Path, present: Collection[str]) -> list[dict[str, str]]:
     check_size("it", path.stat().st_size)
     # As bytes, JSON's rule tells UTF-8 from UTF-16, with or without a byte-order mark.
     content = path.read_bytes()
-    lines = content.decode(detect_encoding(content)).strip().splitlines()
+    text = content.decode(detect_encoding(content))
+    lines = list(dropwhile(lambda line: not _HEADER.search(line), text.splitlines()))
     delimiter = max(",;\t", key="".join(lines[:1]).count)
     table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     header, *body = [cells for row in table if any(cells := [cell.strip() for cell in row])] or [[]]
     header = [name.lower() for name in header]
     if "file" not in header or not body:
-        raise UnreadableError("it needs a first line that names the column `file`, and then rows")
+        raise UnreadableError("it needs a line that names the column `file`, and then rows")
     rows = [dict(zip(header, [*cells, *[""] * len(header)], strict=False)) for cells in body]
     for row in rows:
         if row["file"] not in present:

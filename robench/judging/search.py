@@ -21,13 +21,16 @@ NOT_FOUND = -1
 # Covers six decimals of text, and normalising in another precision.
 ROUNDING = 1e-6
 
-# Unrelated rows correlate by 0 +- 0.1, and moving every coordinate by 0.2 leaves about 0.85.
+# Moving every coordinate of a usual shape by 0.2 leaves about 0.85.
 _LEAST_CORRELATION = 0.7
+# Unrelated clouds correlate by 0, with a standard deviation of at most 1 / sqrt(rows).
+_DEVIATIONS = 5.6
 _TIE = 1e-5
-_ROWS_COMPARED = 128
+_ROWS_COMPARED = 256
 _POINTS_LOOKED_UP = 32
 _CLOUDS_FOR_TURN = 8
 _CLOUDS_AT_ONCE = 256
+_LARGEST_ASSIGNMENT = 4096**2
 
 
 class Search:
@@ -50,13 +53,28 @@ class Search:
 
     def find(self, clouds: Sequence[Cloud], hints: NDArray[np.int64]) -> list[tuple[int, Cloud]]:
         """Each cloud's sample, and the cloud with row `i` as point `i`. Hints only break ties."""
+        found = self._find(clouds, hints, _LEAST_CORRELATION)
+        lost = [row for row, (sample, _) in enumerate(found) if sample == NOT_FOUND]
+        # A large budget nearly drowns a compact shape. Once most clouds have shown that the file
+        # is of this data, a correlation beyond chance is enough for the rest.
+        if 2 * len(lost) <= len(clouds):
+            beyond_chance = min(_LEAST_CORRELATION, _DEVIATIONS / len(self._rows) ** 0.5)
+            again = self._find([clouds[row] for row in lost], hints[lost], beyond_chance)
+            for row, match in zip(lost, again, strict=True):
+                found[row] = match
+        return found
+
+    def _find(
+        self, clouds: Sequence[Cloud], hints: NDArray[np.int64], least: float
+    ) -> list[tuple[int, Cloud]]:
         found = []
         for start in range(0, len(clouds), _CLOUDS_AT_ONCE):
             some = clouds[start : start + _CLOUDS_AT_ONCE]
-            for cloud, scores, hint in zip(
-                some, self._correlations(some), hints[start:], strict=False
-            ):
-                found.append(self._by_rows(cloud, scores, hint) or self._by_points(cloud, hint))
+            for row, scores in enumerate(self._correlations(some), start):
+                if scores.max() >= least:
+                    found.append(self._by_rows(clouds[row], scores, hints[row]))
+                else:
+                    found.append(self._by_points(clouds[row], hints[row]))
         return found
 
     def _correlations(self, clouds: Sequence[Cloud]) -> NDArray[np.float32]:
@@ -68,11 +86,7 @@ class Search:
         best = self._correlations(clouds).max(1)
         return float(best[best >= _LEAST_CORRELATION].sum())
 
-    def _by_rows(
-        self, cloud: Cloud, scores: NDArray[np.float32], hint: int
-    ) -> tuple[int, Cloud] | None:
-        if scores.max() < _LEAST_CORRELATION:
-            return None
+    def _by_rows(self, cloud: Cloud, scores: NDArray[np.float32], hint: int) -> tuple[int, Cloud]:
         sample = _preferring(hint, np.flatnonzero(scores >= scores.max() - _TIE).tolist())
         tidied = cloud.copy()
         tidied[: self._size] = _unrounded(cloud[: self._size], self._clean[sample])
@@ -103,7 +117,8 @@ class Search:
             gaps, nearest = KDTree(clean).query(np.nan_to_num(cloud), p=np.inf)
             if len(np.unique(nearest[gaps <= ROUNDING])) >= min(len(cloud), self._size) / 2:
                 unrounded = np.where(gaps[:, None] <= ROUNDING, clean[nearest], cloud)
-                return sample, _in_order(unrounded, clean)
+                if (ordered := _in_order(unrounded, clean)) is not None:
+                    return sample, ordered
         return NOT_FOUND, cloud
 
 
@@ -133,7 +148,7 @@ def _unrounded(cloud: Cloud, clean: Cloud) -> Cloud:
     return np.where(near[:, None], clean, cloud) if was_rounded else cloud
 
 
-def _in_order(cloud: Cloud, clean: Cloud) -> Cloud:
+def _in_order(cloud: Cloud, clean: Cloud) -> Cloud | None:
     """Kept points in their own rows, and the nearest new ones in the rows that those leave."""
     if len(cloud) < len(clean) or not np.isfinite(cloud).all():
         return cloud  # The referee tells dropped points by exact match, in any order.
@@ -142,6 +157,8 @@ def _in_order(cloud: Cloud, clean: Cloud) -> Cloud:
         rows_of[tuple(point)].append(row)
     order = np.array([(rows_of[tuple(point)] or [NOT_FOUND]).pop() for point in clean.tolist()])
     vacant, new = np.flatnonzero(order == NOT_FOUND), np.setdiff1d(np.arange(len(cloud)), order)
+    if len(vacant) * len(new) > _LARGEST_ASSIGNMENT:
+        return None
     _, fillers = linear_sum_assignment(cdist(clean[vacant], cloud[new], "sqeuclidean"))
     order[vacant] = new[fillers]
     return cloud[np.concatenate([order, np.delete(new, fillers)])]

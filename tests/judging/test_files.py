@@ -100,7 +100,11 @@ def exports(data, tmp_path_factory):
 )
 def test_an_index_that_a_spreadsheet_saved_is_read(exports, tmp_path, separator, encoding):
     index = shutil.copytree(exports / "ply", tmp_path / "ply") / "index.csv"
-    text = index.read_text().replace(",", separator).replace("\n", "\r\n\r\n")
+    text = (
+        f"My files\n{index.read_text()}".replace(",64,", ",6.4,")
+        .replace(",", separator)
+        .replace("\n", "\r\n\r\n")
+    )
     index.write_bytes(text.encode(encoding))
     contents = read(index.parent, "clouds")
     assert (contents.ids.tolist(), contents.labels.tolist()) == (["4", "7"], [0, 1])

@@ -121,6 +121,15 @@ def test_shuffled_points_of_which_a_few_moved_are_put_back_in_order(judge, data)
     np.testing.assert_allclose(samples.l2, 0.02, rtol=1e-4)
 
 
+def test_a_compact_shape_is_found_under_noise_as_large_as_itself(judge):
+    random = np.random.default_rng(0)
+    clean = random.normal(size=(3, 256, 3)) * np.array([0.3, 0.3, 0.06])[:, None, None]
+    clouds = clean + 0.1 * random.choice([-1, 1], clean.shape)
+    data = robench.Dataset("spots", clean, [0, 0, 0])
+    samples = judge(clouds[::-1], dataset=data, threats="unbounded", trust_order=True).samples()
+    np.testing.assert_allclose(samples.linf, 0.1, rtol=1e-5)
+
+
 def test_a_cloud_that_is_not_finite_is_a_violation(judge, pushed):
     pushed[2], pushed[3, 5] = np.nan, np.inf
     samples = judge(pushed).samples()
