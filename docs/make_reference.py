@@ -26,12 +26,13 @@ def _first_paragraph(thing: object) -> str:
     return " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
 
 
-def _commands() -> Iterator[str]:
-    root = click.Context(main, info_name="robench", terminal_width=100, **main.context_settings)
-    for name in main.list_commands(root):
-        if command := main.get_command(root, name):
-            text = command.get_help(click.Context(command, root, name))
-            yield from (f"### robench {name}", "", "```text", text, "```", "")
+def _commands(group: click.Context) -> Iterator[str]:
+    for name in group.command.list_commands(group):
+        context = click.Context(group.command.get_command(group, name), group, name)
+        if isinstance(context.command, click.Group):
+            yield from _commands(context)
+        else:
+            yield from (f"### {context.command_path}", "", "```text", context.get_help(), "```", "")
 
 
 def _component(component: Component) -> Iterator[str]:
@@ -50,7 +51,8 @@ def _component(component: Component) -> Iterator[str]:
 
 def _lines() -> Iterator[str]:
     yield from ("# Reference", "", "Made from the code by `docs/make_reference.py`.", "")
-    yield from ("## Commands", "", *_commands())
+    root = click.Context(main, info_name="robench", terminal_width=100, **main.context_settings)
+    yield from ("## Commands", "", *_commands(root))
     catalog = Catalog(Plugins())
     for kind in KINDS:
         yield from (f"## {kind.title()} components", "")

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
     from robench.surrogate import Surrogate as Surrogate
+    from robench.text import text_of as text_of
     from robench.threats.threat import Threat as Threat
     from robench.training.card import Trained as Trained
     from robench.training.command import train as train
@@ -66,6 +67,7 @@ _HOMES = {
     "judge": "judging.command",
     "load": "reports.results",
     "run": "api",
+    "text_of": "text",
     "train": "training.command",
     "use": "api",
     "victim": "api",

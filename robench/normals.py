@@ -12,6 +12,7 @@ def estimate_normals(points: Tensor, neighbours: int = 20) -> Tensor:
 
     The sign is a guess: each normal points away from the cloud's mean.
     """
+    points = points.nan_to_num(0.0, 0.0, 0.0)
     patches = ops.gather(points, ops.knn(points, points, neighbours))
     patches = patches - patches.mean(2, keepdim=True)
     normals = torch.linalg.eigh(patches.mT @ patches).eigenvectors[..., 0]

@@ -17,10 +17,20 @@ from robench import registry
 from robench.components.specs import expand_sweeps
 from robench.errors import RobenchError, did_you_mean
 from robench.reports.views import Across, FigureName
+from robench.text import text_of
+
+_LARGEST_FILE = 16 << 20
+_QUOTES = "; write a Windows path in 'single quotes'"
+
+
+def _unescaped(value: Any) -> Any:
+    if isinstance(value, str) and any(character in value for character in "\b\t\n\f\r"):
+        raise ValueError(f"it holds a control character{_QUOTES}")
+    return value
 
 
 def _several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return list(map(_unescaped, value if isinstance(value, list | tuple) else [value]))
 
 
 def _swept(value: Any) -> list[Any]:
@@ -40,7 +50,7 @@ class Choices(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    dataset: Any = None
+    dataset: Annotated[Any, BeforeValidator(_unescaped)] = None
     victims: Swept = []
     attacks: Swept = []
     defenses: Swept = []
@@ -108,7 +118,8 @@ def checked(model: type[Choices], values: dict[str, Any], source: str) -> Any:
             table = Report if first["loc"][0] == "report" and len(first["loc"]) > 1 else model
             hint = did_you_mean(str(first["loc"][-1]), table.model_fields)
             raise RobenchError(f"{source}: unknown key '{key}' {hint}") from None
-        raise RobenchError(f"{source}: {key}={first['input']!r}: {first['msg']}") from None
+        problem = first["msg"].removeprefix("Value error, ")
+        raise RobenchError(f"{source}: {key}={first['input']!r}: {problem}") from None
 
 
 def load_suite(name: str | Path) -> Suite:
@@ -117,9 +128,18 @@ def load_suite(name: str | Path) -> Suite:
     if path.suffix.lower() != ".toml":
         return checked(Suite, registry.card("suites", str(name)), f"suite {name}")
     try:
-        return checked(Suite, tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path))
+        with path.expanduser().open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+        if len(data) > _LARGEST_FILE:
+            raise ValueError(f"it is over the limit of {_LARGEST_FILE >> 20} MiB")
+        if (text := text_of(data)) is None:
+            raise ValueError("it is not text; save it as UTF-8")
+        if not (values := tomllib.loads(text)):
+            raise ValueError("it is empty")
     except (OSError, ValueError, RecursionError) as error:
-        raise RobenchError(f"suite {path}: {getattr(error, 'strerror', error)}") from None
+        hint = _QUOTES if "scape" in str(error) or "hex" in str(error) else ""
+        raise RobenchError(f"suite {path}: {getattr(error, 'strerror', error)}{hint}") from None
+    return checked(Suite, values, str(path))
 
 
 def suite_for(name: str | Path | None, given: Choices) -> Suite:

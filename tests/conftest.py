@@ -13,3 +13,13 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs real data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """No test downloads, or touches the user's data or cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROBENCH_OFFLINE", "1")
+        patch.setenv("ROBENCH_DATA", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("ROBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

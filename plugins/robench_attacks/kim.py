@@ -40,13 +40,14 @@ def kim(
     """Move, or add, as few points as will fool the model.
 
     Each point has an offset and a gate. A gate that falls to zero gets no gradient and stays shut,
-    which is what makes the result sparse.
+    which is what makes the result sparse. The steps end up swinging across the decision boundary,
+    so the success with the least penalty is returned; the authors' code returns the last step.
 
     Args:
         change: Move the points whose gate is open, or add moved copies of them.
         count_weight: The weight of the sum of the gates.
         distance_weight: The weight of the squared Hausdorff distance.
-        steps: Adam steps; the last is the result.
+        steps: Adam steps.
         lr: Adam's rate.
     """
     clean, draws, aim = batch.points, batch.draws, toolkit.Aim.of(batch, threat)
@@ -57,22 +58,24 @@ def kim(
     offsets = (_NEAR * draws.normal(size, 3)).requires_grad_()
     adam = torch.optim.Adam([gates, offsets], lr=lr)
 
-    def clouds() -> Clouds:
-        moved = clean + gates.clamp(0, 1) * offsets
+    def clouds_of(state: Tensor) -> Clouds:
+        moved = clean + state[..., :1].clamp(0, 1) * state[..., 1:]
         if change == "move":
             return Clouds.of(threat.project(clean, moved) + (moved - moved.detach()))
-        return _with_copies(threat, clean, moved, gates[..., 0].detach())
+        return _with_copies(threat, clean, moved, state[..., 0].detach())
 
+    best = toolkit.Best(torch.cat([gates, offsets], -1))
     for _ in range(steps):
-        attacked = clouds()
-        distance = toolkit.hausdorff(clean, attacked).square()
+        attacked = clouds_of(state := torch.cat([gates, offsets], -1))
+        logits, distance = model(attacked), toolkit.hausdorff(clean, attacked).square()
         penalty = count_weight * gates.clamp(0, 1).sum((1, 2)) + distance_weight * distance
+        best.offer(state, torch.where(aim.margin(logits) > 0, -penalty, -torch.inf))
         adam.zero_grad()
-        (aim.shortfall(model(attacked)) + penalty).sum().backward()
+        (aim.shortfall(logits) + penalty).sum().backward()
         adam.step()
         with torch.no_grad():
             offsets.clamp_(low - _BOX_MARGIN - clean, high + _BOX_MARGIN - clean)
-    return clouds().clone()
+    return clouds_of(best.or_else(state))
 
 
 def _with_copies(threat: Threat, clean: Tensor, moved: Tensor, gates: Tensor) -> Clouds:

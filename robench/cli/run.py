@@ -1,19 +1,26 @@
 """`robench run`."""
 
-import sys
-from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from robench.cli.shared import format_option, listed, print_results
+from robench.cli.running import run_and_print
+from robench.cli.shared import format_option
 
 
 @click.command()
 @click.argument("suite", required=False)
 @click.option("-d", "--dataset", metavar="DATASET", help="A dataset's name, or a path.")
-@click.option("-v", "--victim", "victims", multiple=True, metavar="VICTIM", help="Repeats.")
+@click.option(
+    "-v",
+    "--victim",
+    "victims",
+    multiple=True,
+    metavar="VICTIM",
+    help="A name, or my_model.py:Net,weights=FILE. Repeats.",
+)
 @click.option("-a", "--attack", "attacks", multiple=True, metavar="ATTACK", help="Repeats.")
 @click.option("-f", "--defense", "defenses", multiple=True, metavar="DEFENSE", help="Repeats.")
 @click.option(
@@ -95,14 +102,4 @@ def run(ids: str, out: Path, format_name: str, **choices: Any) -> None:
     """
     from robench.api import run as run_matrix
 
-    try:
-        # Whatever a plugin prints is not the result.
-        with redirect_stdout(sys.stderr):
-            results = run_matrix(ids=listed(ids), out=out, **choices)
-    except KeyboardInterrupt:
-        click.echo("\nStopped. Finished blocks are kept: the same command goes on.", err=True)
-        sys.exit(130)
-    print_results(results, format_name)
-    click.echo(f"Kept in {out}: see `robench report {out}`.", err=True)
-    if results.failures:
-        sys.exit(1)
+    run_and_print(partial(run_matrix, **choices), ids, out, format_name)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from robench.cli.shared import print_results
+from robench.cli.shared import listed, print_results
 
 if TYPE_CHECKING:
     from robench.reports.results import Results
@@ -16,11 +16,10 @@ if TYPE_CHECKING:
 
 def run_and_print(work: Callable[..., "Results"], ids: str, out: Path, format_name: str) -> None:
     """Call `work(ids=..., out=...)`, print its results, and exit with 1 if a cell failed."""
-    chosen = [name.strip() for name in ids.split(",") if name.strip()]
     try:
         # Whatever a plugin prints is not the result.
         with redirect_stdout(sys.stderr):
-            results = work(ids=chosen, out=out)
+            results = work(ids=listed(ids), out=out)
     except KeyboardInterrupt:
         click.echo("\nStopped. Finished blocks are kept: the same command goes on.", err=True)
         sys.exit(130)

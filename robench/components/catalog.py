@@ -16,6 +16,8 @@ from robench.errors import RobenchError, did_you_mean
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
+_OWN = "robench"
+
 
 @dataclass(frozen=True)
 class Use:
@@ -142,9 +144,13 @@ class Catalog:
             close = get_close_matches(path.name, [entry.name for entry in path.parent.glob("*")])
             hint = did_you_mean(path.name, close) if close else ""
             raise RobenchError(f"dataset {path} does not exist {hint}".rstrip())
-        for component in self.all("dataset"):
-            if component.about.opens and component.about.opens(path):
-                return component
+        able = [each for each in self.all("dataset") if each.about.opens and each.about.opens(path)]
+        # A reader that a user brought is meant before robench's own, which take almost any path.
+        if len(brought := [each for each in able if each.origin != _OWN]) > 1:
+            names = " and ".join(each.name for each in brought)
+            raise RobenchError(f"{names} each read {path}; name one, as in NAME:path=...")
+        if able:
+            return (brought or able)[0]
         raise RobenchError(f"no plugin reads {path}; `robench list datasets` shows what is read")
 
 

@@ -30,7 +30,7 @@ _LIBRARY_FOLDERS = tuple(
 )
 # Machines that share a run differ in these, and the manifest records them.
 _UNVERSIONED = {"torch", "numpy", "numba", "scipy", "pydantic", "robench"}
-_CORE_WITHOUT_EFFECT = {"cli", "reports", "training"}
+_CORE_WITHOUT_EFFECT = {"checking", "cli", "reports", "scaffold", "testing.py", "training"}
 _OWN_CACHES = "_robench_"
 _BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl"}
 

@@ -12,6 +12,7 @@ from robench.reports.documents import as_csv
 from robench.reports.rows import Cell
 from robench.store.blocks import Columns, stack_ragged
 from robench.store.files import atomically
+from robench.store.hdf5 import new_hdf5
 
 _CHUNK = 256
 _PLY_HEADER = (
@@ -44,13 +45,10 @@ def export(cells: Sequence[Cell], path: Path, *, overwrite: bool) -> int:
 
 
 def _chunks(cell: Cell, ids: Sequence[str]) -> Iterator[Columns]:
-    for key in (cell.record.attack_key, cell.samples.fingerprint):
-        if lost := cell.blocks.missing(key, ids):
-            raise RobenchError(f"the run lacks the cloud of {lost[0]}; run its command again")
     for start in range(0, len(ids), _CHUNK):
         chosen = ids[start : start + _CHUNK]
-        attacked = cell.blocks.read(cell.record.attack_key, chosen)
-        clean = cell.blocks.read(cell.samples.fingerprint, chosen)
+        attacked = cell.stored(cell.record.attack_key, chosen)
+        clean = cell.stored(cell.samples.fingerprint, chosen)
         count = attacked["mask"].sum(1)
         kept_first = np.argsort(~attacked["mask"], axis=1, kind="stable")[:, : count.max(), None]
         names = cell.record.model_dump(include={"victim", "attack", "threat", "mode", "seed"})
@@ -69,7 +67,7 @@ def _chunks(cell: Cell, ids: Sequence[str]) -> Iterator[Columns]:
 
 
 def _write_hdf5(chunks: Iterator[Columns], classes: Sequence[str], path: Path) -> None:
-    with atomically(path) as partial, h5py.File(partial, "w") as file:
+    with new_hdf5(path) as file:
         file.attrs["up"] = "z"
         if classes:
             file.attrs["classes"] = list(classes)
@@ -111,6 +109,8 @@ def _write_ply(chunks: Iterator[Columns], _classes: Sequence[str], folder: Path)
             title = re.sub(r"[^\w.-]+", "_", f"{facts['victim']}-{facts['attack']}-{facts['id']}")
             name = f"{len(index):05d}-{title[-60:]}.ply"
             vertices = chunk["data"][row, :count].astype("<f4").tobytes()
-            (folder / name).write_bytes(_PLY_HEADER.format(count).encode() + vertices)
+            with atomically(folder / name) as partial:
+                partial.write_bytes(_PLY_HEADER.format(count).encode() + vertices)
             index.append({"file": name, **facts})
-    (folder / "index.csv").write_text(as_csv(index), encoding="utf-8")
+    with atomically(folder / "index.csv") as partial:
+        partial.write_text(as_csv(index), encoding="utf-8")

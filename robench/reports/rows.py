@@ -92,17 +92,18 @@ class Cell:
 
     @property
     def clean_points(self) -> NDArray[np.float32]:
-        return self._stored(self.samples.fingerprint)["points"]
+        return self.stored(self.samples.fingerprint, self.ids)["points"]
 
     @cached_property
     def attacked(self) -> Columns:
         """The attack's clouds, and its trace if it has one."""
-        return self._stored(self.record.attack_key)
+        return self.stored(self.record.attack_key, self.ids)
 
-    def _stored(self, key: str) -> Columns:
-        if lost := self.blocks.missing(key, self.ids):
+    def stored(self, key: str, ids: Sequence[str]) -> Columns:
+        """The clouds under a key, which the folder must hold."""
+        if lost := self.blocks.missing(key, ids):
             raise RobenchError(f"the run lacks the cloud of {lost[0]}; run its command again")
-        return self.blocks.read(key, self.ids)
+        return self.blocks.read(key, ids)
 
     def of_samples(self, ids: Sequence[str]) -> "Cell":
         """The part of a finished cell that is about these samples."""

@@ -43,7 +43,9 @@ def test_it_keeps_to_any_threat_or_says_why_not(name):
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_it_gives_the_same_clouds_at_any_batch_size(name):
-    one, many = (verdicts(run(attacks=[ATTACKS[name]], threats=OPEN, limit=3, batch_size=n)) for n in (1, 3))
+    one, many = (
+        verdicts(run(attacks=[ATTACKS[name]], threats=OPEN, limit=3, batch_size=n)) for n in (1, 3)
+    )
     pd.testing.assert_frame_equal(one, many, rtol=1e-4)
 
 
@@ -59,6 +61,13 @@ def test_it_takes_a_cloud_that_is_one_point(name, size):
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_it_works_through_a_defense(name):
-    results = run(attacks=[ATTACKS[name]], defenses=["sor", "srs"], threats=OPEN[:1], adaptive=True, limit=3, draws=2)
+    results = run(
+        attacks=[ATTACKS[name]],
+        defenses=["sor", "srs"],
+        threats=OPEN[:1],
+        adaptive=True,
+        limit=3,
+        draws=2,
+    )
     assert results.failures == []
     assert results.table().violations.sum() == 0

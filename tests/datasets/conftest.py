@@ -5,8 +5,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path_factory, monkeypatch):
-    """No test downloads, or touches the user's data or cache."""
-    monkeypatch.setenv("ROBENCH_OFFLINE", "1")
+    """Each test starts with no data and an empty cache."""
     monkeypatch.setenv("ROBENCH_DATA", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setenv("ROBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
 

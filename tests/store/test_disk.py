@@ -57,7 +57,9 @@ def test_a_full_disk_names_the_file_and_the_run_goes_on_later(large, tmp_path, s
     assert toys.verdicts(toys.run(dataset=data, out=tmp_path)).equals(toys.verdicts(undisturbed))
 
 
-@pytest.mark.parametrize(("command", "name"), [("export", "a.npz"), ("report", "a.json")])
+@pytest.mark.parametrize(
+    ("command", "name"), [("export", "a.npz"), ("export", "a.h5"), ("report", "a.json")]
+)
 def test_a_full_disk_costs_one_line_and_leaves_no_file(large, tmp_path, command, name):
     arguments = [command, str(large[1].folder), "--to", str(tmp_path / name)]
     with files_at_most(100):

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
+import robench
 from robench import RobenchError
 from robench_datasets.common import MOST_FILE_BYTES
 
 Place = Path | zipfile.Path
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 # Real clouds shrink to a tenth at best.
 _MOST_EXPANSION = 100
@@ -70,13 +70,9 @@ def bytes_of(file: Place, most: int = MOST_FILE_BYTES) -> bytes:
 
 def as_utf8(data: bytes) -> bytes:
     """Text, however it was saved, as UTF-8 with Unix line ends."""
-    from charset_normalizer import from_bytes
-
-    # A table of numbers is a mess by the library's measure, so that measure is set aside.
-    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=99, preemptive_behaviour=False)
-    if (text := found.best()) is None or "\0" in str(text):
+    if (text := robench.text_of(data)) is None:
         raise FileFaultError("not text, or damaged; save it as UTF-8")
-    return str(text).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text.encode()
 
 
 def refuse_impostor(head: bytes) -> None:
