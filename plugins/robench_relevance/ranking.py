@@ -20,5 +20,5 @@ def by_relevance(model: Model, batch: Batch, *, layer: LayerName = -1) -> Tensor
     Args:
         layer: Its name or position: 0 is the input, -1 the last layer that has points.
     """
-    (saliency,) = relevance(model, batch.points, [layer]).saliency.values()
+    (saliency,) = relevance(model.bare, batch.points, [layer]).saliency.values()
     return saliency

@@ -10,24 +10,6 @@ from robench_attacks.l3a import aggressive_loss, distance_of, local_set
 from tests.toys import blobs, run
 
 
-@pytest.fixture(scope="module")
-def attack_shapes(tmp_path_factory):
-    """Attacks PointNet on a few shapes; returns the samples' rows, and their offsets."""
-    folder = tmp_path_factory.mktemp("methods")
-    data, victim = robench.dataset("shapes", per_class=1), robench.victim("pointnet")
-
-    def go(attack, threat):
-        results = robench.run(
-            dataset=data, victims=[victim], attacks=[attack], threats=[threat], limit=4, out=folder
-        )
-        results.export(folder / "clouds.npz", overwrite=True)
-        clouds = np.load(folder / "clouds.npz")
-        return results.samples(), clouds["data"] - clouds["clean"]
-
-    go.normals = data.normals[data.select(4)]
-    return go
-
-
 def test_l3as_losses_equal_the_papers_formulas():
     p = torch.tensor([[0.5, 0.3, 0.15, 0.05]], dtype=torch.float64)
     true, preferred = torch.tensor([0]), torch.tensor([2])
@@ -67,32 +49,32 @@ def test_l3as_local_set_is_the_top_points_and_their_neighbours(neighbourhood):
 
 
 def test_l3a_moves_only_its_local_set(attack_shapes):
-    assert attack_shapes("l3a:m=3,n=5,steps=20", "l2=0.5")[0].moved.between(1, 18).all()
-    assert (attack_shapes("l3a:m=3,n=5,steps=20,local=false", "l2=0.5")[0].moved > 100).all()
+    assert attack_shapes("l3a:m=3,n=5,steps=20", "l2=0.5").samples.moved.between(1, 18).all()
+    assert (attack_shapes("l3a:m=3,n=5,steps=20,local=false", "l2=0.5").samples.moved > 100).all()
 
 
 def test_withdrawing_frees_budget(attack_shapes):
     spent = {
-        pwa: attack_shapes(f"l3a:steps=60,budget=0.00001,pwa={pwa}", "unbounded")[0].l2
+        pwa: attack_shapes(f"l3a:steps=60,budget=0.00001,pwa={pwa}", "unbounded").samples.l2
         for pwa in (True, False)
     }
     assert (spent[True] < 0.9 * spent[False]).all()
 
 
-def test_gradient_projection_stays_near_the_surface(attack_shapes):
-    _, offsets = attack_shapes("gp:thickness=0.002", "l2=1")
-    assert np.abs((offsets * attack_shapes.normals).sum(-1)).max() < 0.002 + 1e-6
+def test_gradient_projection_stays_near_the_surface(attack_shapes, shapes):
+    offsets = attack_shapes("gp:thickness=0.002", "l2=1").offsets.numpy()
+    assert np.abs((offsets * shapes.normals).sum(-1)).max() < 0.002 + 1e-6
     assert np.linalg.norm(offsets, axis=-1).max() > 0.02
 
 
 def test_nudge_moves_few_points(attack_shapes):
-    assert attack_shapes("nudge:points=7,steps=10", "l2=0.5")[0].moved.tolist() == [7] * 4
-    assert attack_shapes("nudge:steps=10", "moved=3")[0].moved.tolist() == [3] * 4
+    assert attack_shapes("nudge:points=7,steps=10", "l2=0.5").samples.moved.tolist() == [7] * 4
+    assert attack_shapes("nudge:steps=10", "moved=3").samples.moved.tolist() == [3] * 4
 
 
 def test_pgd_fools_pointnet_where_noise_does_not(attack_shapes):
-    assert not attack_shapes("pgd", "l2=1")[0].robust.any()
-    assert not attack_shapes("random", "l2=1")[0].success.any()
+    assert not attack_shapes("pgd", "l2=1").samples.robust.any()
+    assert not attack_shapes("random", "l2=1").samples.success.any()
 
 
 @pytest.mark.parametrize(("shuffle", "moved"), [(False, 0.1), (True, 0.2)])
