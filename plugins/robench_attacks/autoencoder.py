@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class Autoencoder(nn.Module):
         self.out = nn.Linear(_DECODER[-1], 3 * size)
 
     def forward(self, points: Tensor) -> Tensor:
-        pairs = enumerate(zip(self.convs, self.norms, strict=True))
+        pairs: Any = enumerate(zip(self.convs, self.norms, strict=True))
         layers = [ops.Layer(f"convs.{depth}", conv, norm) for depth, (conv, norm) in pairs]
         return self.out(self.decoder(ops.linear_max(points, *layers))).unflatten(1, (-1, 3))
 

@@ -64,7 +64,8 @@ def mifgm(
 
     def with_momentum(points: Tensor) -> tuple[Tensor, Tensor]:
         logits, gradient = toolkit.aim_gradient(model, points, aim)
-        return logits, velocity.mul_(decay).add_(normalize(gradient, p=1, dim=(1, 2), eps=1e-30))
+        unit = normalize(gradient.flatten(1), p=1, eps=1e-30).view_as(gradient)
+        return logits, velocity.mul_(decay).add_(unit)
 
     return toolkit.ascend(
         model, batch, threat, steps=steps, step_size=1 / steps, steer=with_momentum

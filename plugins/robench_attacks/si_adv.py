@@ -44,7 +44,7 @@ def si_adv(
         moving, gradient = rows[short], gradient[short]
         if len(moving):
             slide = toolkit.tangential(gradient, toolkit.estimate_normals(points[moving]))
-            slide = length * normalize(slide, dim=(1, 2), eps=1e-30)
+            slide = length * normalize(slide.flatten(1), eps=1e-30).view_as(slide)
             points[moving] = threat.project(clean[moving], points[moving] + slide)
         # A sample that stands still gets the same answer again, unless the model is random.
         if not len(rows := rows if model.is_random else moving):

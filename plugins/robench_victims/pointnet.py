@@ -137,3 +137,9 @@ def pointnet(
         aligns_features=not checkpoint or any(".fstn." in key for key in checkpoint.tensors),
     )
     return assemble(build, checkpoint, classes, up, scale)
+
+
+@robench.about(citation="Madry et al., ICLR 2018, on PointNet", order_dependent=False)
+def pointnet_pgd() -> PointNet:
+    """PointNet, adversarially trained on ModelNet40 with PGD at linf=0.05."""
+    return assemble(PointNet, robench.checkpoints.shipped("pointnet-pgd"), (), None, None)

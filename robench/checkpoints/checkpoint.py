@@ -37,6 +37,14 @@ class Checkpoint:
     training: dict[str, Any] = field(default_factory=dict)
     frame: Frame | None = None
 
+    @property
+    def accuracy(self) -> float | None:
+        """The test accuracy on its card, if that has one."""
+        match self.training:
+            case {"accuracy": {"right": int(right), "samples": int(samples)}} if samples > 0:
+                return right / samples
+        return None
+
     def class_count(self, key: str) -> int:
         """The number of logits, read from the last layer's weight, which is under `key`."""
         weight = self.tensors.get(key)
@@ -62,6 +70,7 @@ class Checkpoint:
     def restore(self, module: nn.Module) -> None:
         """Give a module the class names and the tensors, whose keys and shapes must be its own."""
         name_classes(module, self.classes)
+        vars(module)["_robench_card_accuracy"] = self.accuracy
         module = module.module if isinstance(module, nn.DataParallel) else module
         unfit = f"does not fit {type(module).__name__}"
         if misfits := self.misfits(module):

@@ -51,7 +51,13 @@ def shipped(name: str) -> Checkpoint:
         raise bad_file(path, f"has SHA-256 {digest}, not {card['sha256']}; reinstall robench")
     classes = registry.card("datasets", card["dataset"])["classes"]
     frame = Frame(card["up"], card["scale"])
-    return replace(load(path), classes=tuple(classes), options=card.get("options", {}), frame=frame)
+    return replace(
+        load(path),
+        classes=tuple(classes),
+        options=card.get("options", {}),
+        training={"accuracy": card.get("accuracy")},
+        frame=frame,
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Checkpoint:

@@ -54,6 +54,12 @@ import click
     metavar="N",
     help="Take N samples of -d, in proportion to class size.",
 )
+@click.option(
+    "--adversarial", metavar="THREAT", help="Train on PGD's clouds under it, such as linf=0.05."
+)
+@click.option(
+    "--attack-steps", type=click.IntRange(1), default=7, metavar="N", help="PGD's steps on a batch."
+)
 @click.option("--seed", default=0, help="Decides the first weights and every random draw.")
 @click.option("--device", default="auto", help="cpu, cuda, cuda:1 or auto.")
 @click.option(

@@ -1,7 +1,7 @@
 """Components by kind and name."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -72,6 +72,8 @@ class Catalog:
         use = wanted if isinstance(wanted, Use) else Use(wanted)
         if kind == "victim" and (own := self._own_model(use)):
             return own
+        if kind == "defense" and (chain := self._chain(use)):
+            return chain
         if not isinstance(use.what, str | Path):
             function = _as_function(kind, use.what)
             plain = getattr(use.what, "func", use.what)
@@ -87,6 +89,19 @@ class Catalog:
         if use.name:
             component = replace(component, name=use.name)
         return self._configure(component, options | use.options)
+
+    def _chain(self, use: Use) -> Configured | None:
+        """Defenses in a row, from `a+b` or from a tuple. A plus in a name or a path is no link."""
+        from robench.components.chain import Chain, links_of
+
+        links: Sequence[Any] = use.what if isinstance(use.what, tuple) else ()
+        if isinstance(use.what, str):
+            links = links_of(use.what, self._named("defense"))
+        if len(links) < 2:
+            return None
+        if use.options:
+            raise RobenchError("give options to each defense of a chain, not to the chain")
+        return Chain.of([self.resolve("defense", link) for link in links], use.name)
 
     def _own_model(self, use: Use) -> Configured | None:
         """A user's network: the module itself, or its place in a file or in a package."""

@@ -34,6 +34,17 @@ def classes_of(network: nn.Module) -> tuple[str, ...]:
     return tuple(names) if isinstance(names, list | tuple) else ()
 
 
+def card_accuracy_of(network: nn.Module) -> float | None:
+    """The test accuracy on the card of the checkpoint that it was restored from."""
+    found = (getattr(module, "_robench_card_accuracy", None) for module in network.modules())
+    return next((accuracy for accuracy in found if accuracy is not None), None)
+
+
+def are_probabilities(scores: Tensor) -> bool:
+    """Whether every row `[B, classes]` has passed a softmax."""
+    return bool((scores >= 0).all() and ((scores.sum(dim=1) - 1).abs() < 1e-4).all())
+
+
 def logits_of(output: Any, clouds: int) -> Tensor:
     """A network's logits `[clouds, classes]`, also out of a tuple or a squeezed batch of one."""
     output = output[0] if isinstance(output, tuple) else output

@@ -1,6 +1,7 @@
 """A pipeline as an adaptive attack sees it: with a gradient, whether or not the defense has one."""
 
 from dataclasses import dataclass
+from warnings import catch_warnings
 
 import torch
 from torch import Tensor
@@ -28,13 +29,13 @@ class Adaptive:
         """Try whether the defense carries a finite gradient that is not all zero."""
         points = trial_clouds.clone().requires_grad_()
         draws = Draws.seeded(0, range(len(points)), "trial", points.device)
-        with isolated(0, points.device, gradients=True):
+        with isolated(0, points.device, gradients=True), catch_warnings(action="ignore"):
             try:
                 logits = cls(pipeline, exact=True)(Clouds.of(points), draws)
                 loss = (logits * draws.normal(logits.shape[1])).sum()
                 (gradient,) = torch.autograd.grad(loss, points)
-            except RuntimeError:
-                # How torch refuses NumPy a tensor with a gradient, or a graph with a gap.
+            except Exception:
+                # Each library has its own way to refuse a tensor with a gradient.
                 return cls(pipeline, exact=False)
         return cls(pipeline, exact=bool(gradient.isfinite().all() and gradient.any()))
 

@@ -14,20 +14,40 @@ from robench.threats.threat import Threat
 
 # Far over what rounding can do to a margin, so that the judge finds the same.
 _CLEAR_MARGIN = 1e-3
+# A fainter gradient of the logits may round to zero on its way back through any model.
+_FAINTEST = 1e-20
 
 
 class Meter:
-    """Forward and backward passes, counted for each sample of a batch."""
+    """Forward and backward passes, counted for each sample of a batch.
+
+    A backward pass is `blind` if the model turned a gradient into zeros or into no number.
+    """
 
     def __init__(self, samples: int) -> None:
-        self.forward, self.backward = np.zeros((2, samples), np.int64)
+        self.forward, self.backward, self.blind = np.zeros((3, samples), np.int64)
 
     def counting(self, oracle: Oracle) -> Oracle:
         def counted(clouds: Clouds, samples: Samples) -> Tensor:
             np.add.at(self.forward, samples, 1)
-            logits = oracle(clouds, samples)
-            if logits.requires_grad:
-                logits.register_hook(lambda _: np.add.at(self.backward, samples, 1))
+            if not (clouds.points.requires_grad and torch.is_grad_enabled()):
+                return oracle(clouds, samples)
+            points, asked = clouds.points.view_as(clouds.points), np.zeros(len(samples), bool)
+
+            def at_logits(gradient: Tensor) -> None:
+                np.add.at(self.backward, samples, 1)
+                asked[:] = (gradient.abs().amax(1) > _FAINTEST).cpu().numpy()
+
+            def at_points(gradient: Tensor) -> None:
+                size = gradient.abs().amax((1, 2))
+                sighted = ((size > 0) & size.isfinite()).cpu().numpy()
+                np.add.at(self.blind, samples, asked & ~sighted)
+
+            if not (logits := oracle(Clouds(points, clouds.mask), samples)).requires_grad:
+                # A model that cuts the graph then gives zeros, as one that rounds does.
+                logits = logits + points[:, :0].sum()
+            logits.register_hook(at_logits)
+            points.register_hook(at_points)
             return logits
 
         return counted

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from robench.clouds import Clouds, NotCloudsError
 from robench.components.component import SHUFFLE, Configured
 from robench.components.fingerprint import fingerprint
-from robench.components.networks import classes_of, frozen_copy, logits_of
+from robench.components.networks import are_probabilities, classes_of, frozen_copy, logits_of
 from robench.draws import Draws
 from robench.engine.isolation import generators_state, isolated
 from robench.errors import RobenchError
@@ -31,6 +31,7 @@ class Victim:
     shuffle: bool
     is_random: bool
     class_count: int
+    gives_probabilities: bool
 
     @classmethod
     def build(cls, victim: Configured, trial_clouds: Tensor) -> "Victim":
@@ -54,7 +55,9 @@ class Victim:
                 tolerance = _SAME_LOGITS * float(logits.abs().max())
                 again = logits_of(network(reordered), len(trial_clouds))
                 shuffle = not torch.allclose(again, logits, rtol=0, atol=tolerance)
-        return cls(network, identity, shuffle, shuffle or drew, logits.shape[1])
+        return cls(
+            network, identity, shuffle, shuffle or drew, logits.shape[1], are_probabilities(logits)
+        )
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -110,6 +113,16 @@ class Pipeline:
 
     def _injected(self, draws: Draws) -> dict[str, Any]:
         return {"draws": draws} if self.defense.takes("draws") else {}
+
+    def is_undefended(self, trial_clouds: Tensor) -> bool:
+        """Whether the defense leaves these clouds as they are, and draws nothing."""
+        if self.wraps or self.defense.takes("draws"):
+            return False
+        with isolated(0, trial_clouds.device, gradients=True):
+            defended = Clouds.of(self.defense(trial_clouds.clone()))
+        return bool(defended.mask.all()) and torch.equal(
+            defended.points.to(trial_clouds), trial_clouds
+        )
 
     def is_random(self, trial_clouds: Tensor) -> bool:
         """Whether it says so, draws from a global generator, or answers twice differently."""

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from robench.components.component import Configured
 from robench.components.fingerprint import core_fingerprint
+from robench.components.networks import card_accuracy_of
 from robench.engine import applicability
 from robench.engine.adaptive import Adaptive
 from robench.engine.failures import Failures
@@ -30,16 +32,25 @@ def make_plan(matrices: Sequence[Matrix], device: torch.device, failures: Failur
     built: dict[tuple[str, str], Victim] = {}
     for matrix in matrices:
         planner = _MatrixPlanner(plan, matrix, built)
-        for victim, surrogate in product(matrix.victims, matrix.surrogates or [None]):
+        surrogates: list[Configured | None] = [*matrix.surrogates] or [None]
+        for victim, surrogate in product(matrix.victims, surrogates):
             planner.add(victim, surrogate)
     return plan
+
+
+class _Trial(NamedTuple):
+    """What trying a pipeline on a few clouds found."""
+
+    is_random: bool
+    is_undefended: bool
+    adaptive: Adaptive
 
 
 class _MatrixPlanner:
     def __init__(self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim]) -> None:
         self._plan, self._matrix, self._failures, device = plan, matrix, plan.failures, plan.device
         self._built = built
-        self._tried: dict[tuple[Victim, Configured], bool] = {}
+        self._tried: dict[tuple[Victim, Configured], _Trial] = {}
         for each in (*matrix.attacks, *matrix.defenses):
             if isinstance(each.component.function, nn.Module):
                 _ = each.fingerprint  # Before the move, and before any call.
@@ -80,14 +91,18 @@ class _MatrixPlanner:
                 continue
             with self._failures.contained(f"defense {defense.label}", list(records.values())):
                 pipeline = Pipeline(defense, victim)
-                draws = self._draws(pipeline)
-                opponent = self._adaptive(pipeline) if matrix.adaptive else bare
+                found = self._try(pipeline)
+                draws = matrix.draws if found.is_random else 1
+                opponent = bare
+                if matrix.adaptive:
+                    opponent = Opponent(victim, found.is_random, found.adaptive, draws)
                 clean_key = self._key(victim, "clean", defense.fingerprint, draws)
                 for (threat, attack), record in records.items():
                     record.draws, record.shuffle = draws, victim.shuffle
-                    record.weights = victim.fingerprint
-                    if opponent.adaptive:
-                        record.gradient = "exact" if opponent.adaptive.exact else "bpda"
+                    record.weights, record.undefended = victim.fingerprint, found.is_undefended
+                    record.gradient = "exact" if found.adaptive.exact else "bpda"
+                    record.probabilities = victim.gives_probabilities
+                    record.card_accuracy = card_accuracy_of(victim.network)
                     judgings[opponent, threat, attack].append(Judging(record, pipeline, clean_key))
         for (opponent, threat, attack), cells in judgings.items():
             self._add_job(made_on, opponent, attack, threat, cells)
@@ -139,6 +154,7 @@ class _MatrixPlanner:
             seed=self._matrix.seed,
             draws_if_random=self._matrix.draws,
             ranked=threat.ranked,
+            access=attack.about.access,
             options={
                 **{str(kind): part.shown_options for kind, part in parts.items()},
                 "threat": {name: str(limit).lower() for name, limit in limits.items()},
@@ -162,17 +178,12 @@ class _MatrixPlanner:
         common = core_fingerprint(), self._matrix.dataset.fingerprint, self._matrix.seed
         return key_of(*common, victim.fingerprint, victim.shuffle, *parts)
 
-    def _is_random(self, pipeline: Pipeline) -> bool:
+    def _try(self, pipeline: Pipeline) -> _Trial:
         if (key := (pipeline.victim, pipeline.defense)) not in self._tried:
-            self._tried[key] = pipeline.is_random(self._trial)
+            is_random, bare = pipeline.is_random(self._trial), pipeline.is_undefended(self._trial)
+            adaptive = Adaptive(pipeline, True) if bare else Adaptive.find(pipeline, self._trial)
+            self._tried[key] = _Trial(is_random, bare, adaptive)
         return self._tried[key]
-
-    def _draws(self, pipeline: Pipeline) -> int:
-        return self._matrix.draws if self._is_random(pipeline) else 1
-
-    def _adaptive(self, pipeline: Pipeline) -> Opponent:
-        adaptive = Adaptive.find(pipeline, self._trial)
-        return Opponent(pipeline.victim, self._is_random(pipeline), adaptive, self._draws(pipeline))
 
     def _add_job(
         self,

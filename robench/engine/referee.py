@@ -91,6 +91,7 @@ class Referee:
             "violation": np.array(violations),
             "forward_passes": meter.forward,
             "backward_passes": meter.backward,
+            "blind_passes": meter.blind,
             "attack_seconds": np.full(len(ids), seconds / len(ids)),
         }
         if trace:

@@ -23,7 +23,13 @@ from robench.verdicts import Verdicts
 
 logger = logging.getLogger("robench")
 
-_COPIED_TO_CELLS = ("violation", "forward_passes", "backward_passes", "attack_seconds")
+_COPIED_TO_CELLS = (
+    "violation",
+    "forward_passes",
+    "backward_passes",
+    "blind_passes",
+    "attack_seconds",
+)
 
 
 @dataclass(frozen=True)

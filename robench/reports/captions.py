@@ -1,10 +1,11 @@
 """What stands above and below a table."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
-from robench.reports.rows import Cell
+from robench.reports.flags import FLAGS
+from robench.reports.rows import Cell, Row
 
 _MODES = {
     "unaware": "attacks do not know the defense, which flatters it",
@@ -25,7 +26,8 @@ def head_of(cell: Cell) -> list[tuple[str, str]]:
     ]
 
 
-def notes_on(cells: Sequence[Cell], columns: Sequence[str], *, ranks: bool = False) -> list[str]:
+def notes_on(rows: dict[Cell, Row], columns: Sequence[str], *, ranks: bool = False) -> list[str]:
+    cells = list(rows)
     record = cells[0].record
     notes = ["Beside each rate is its 95% interval."]
     if any(name.startswith("median_") for name in columns):
@@ -45,7 +47,8 @@ def notes_on(cells: Sequence[Cell], columns: Sequence[str], *, ranks: bool = Fal
         notes.append(f"Points are shuffled before each call of {', '.join(shuffled)}.")
     if any(cell.record.surrogate == cell.record.victim for cell in cells):
         notes.append("Where the surrogate is the victim, the attack is white-box.")
-    if guessed := dict.fromkeys(c.record.defense for c in cells if c.record.gradient == "bpda"):
+    adaptive = [cell.record for cell in cells if cell.record.mode == "adaptive"]
+    if guessed := dict.fromkeys(each.defense for each in adaptive if each.gradient == "bpda"):
         notes.append(f"Gradients pass {', '.join(guessed)} by BPDA.")
     if any(re.search(r"#\d+$", name) for cell in cells for name in cell.names.values()):
         notes.append("A number after # tells apart different code or weights of one name.")
@@ -65,4 +68,20 @@ def notes_on(cells: Sequence[Cell], columns: Sequence[str], *, ranks: bool = Fal
                 f"violations: {len(broken)} by {names.attack} on {names.victim}, scored as the "
                 f"clean cloud (such as {example})."
             )
-    return list(dict.fromkeys(notes))
+    return [*dict.fromkeys(notes), *_flag_notes(rows)]
+
+
+def _flag_notes(rows: dict[Cell, Row]) -> Iterator[str]:
+    """A line for each flag, which names the victims, and their defenses unless all are flagged."""
+    for flag, meaning in FLAGS.items():
+        flagged: dict[str, dict[str, None]] = defaultdict(dict)
+        for row in rows.values():
+            if flag in row["flags"].split():
+                flagged[row["victim"]][row["defense"]] = None
+        every = {row["defense"] for row in rows.values()}
+        names = [
+            victim if defenses.keys() == every else f"{victim} behind {', '.join(defenses)}"
+            for victim, defenses in flagged.items()
+        ]
+        if names:
+            yield f"flag {flag} ({'; '.join(names)}): {meaning}."

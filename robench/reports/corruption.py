@@ -22,10 +22,10 @@ _RESAMPLES = 2000
 class _Errors:
     """One pipeline's errors on each sample: clean `[S]`, and over each kind's levels `[S, K]`."""
 
-    clean: NDArray[np.float64]
-    corrupted: NDArray[np.float64]
+    clean: NDArray
+    corrupted: NDArray
 
-    def relative_to(self, base: "_Errors", weights: NDArray[np.float64]) -> list[NDArray]:
+    def relative_to(self, base: "_Errors", weights: NDArray) -> list[NDArray]:
         """CE and relative CE of each kind, under each weighting of the samples."""
         own, bases = (weights @ each.corrupted for each in (self, base))
         clean, base_clean = ((weights @ each.clean)[..., None] for each in (self, base))

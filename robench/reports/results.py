@@ -14,6 +14,7 @@ from robench.reports import documents
 from robench.reports.boards import Board
 from robench.reports.corruption import corruption_errors
 from robench.reports.export import export
+from robench.reports.flags import flags_of
 from robench.reports.picking import pick
 from robench.reports.rows import Cell, Row, cells_of, ranks_of
 from robench.reports.tables import boards_of, check_columns
@@ -44,11 +45,25 @@ class Results:
         self.folder = folder
         self._cells = cells
         self._keep_alive = keep_alive
+        self._source: Results | None = None
 
     @cached_property
     def _rows(self) -> dict[Cell, Row]:
         ranks = ranks_of(self._cells)
-        return {cell: cell.row(ranks.get(cell)) for cell in self._cells}
+        return {
+            cell: cell.row(ranks.get(cell)) | {"flags": " ".join(self._flags.get(cell.whole, ()))}
+            for cell in self._cells
+        }
+
+    @cached_property
+    def _flags(self) -> dict[Cell, list[str]]:
+        """From the whole run, so that picking cells hides no flag."""
+        return self._source._flags if self._source else flags_of(self._cells)
+
+    def _part(self, cells: Sequence[Cell]) -> "Results":
+        part = Results(self.folder, cells, self._keep_alive)
+        part._source = self
+        return part
 
     @property
     def failures(self) -> list[str]:
@@ -74,12 +89,12 @@ class Results:
         cells = self._cells
         for kind, wanted in names.items():
             cells = pick(cells, kind, [wanted] if isinstance(wanted, str) else wanted)
-        return Results(self.folder, cells, self._keep_alive)
+        return self._part(cells)
 
     def by_class(self) -> "Results":
         """The same results, with each cell split by the samples' class."""
         cells = [part for cell in self._cells for part in cell.by_class()]
-        return Results(self.folder, cells, self._keep_alive)
+        return self._part(cells)
 
     def render(
         self,

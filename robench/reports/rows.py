@@ -25,7 +25,7 @@ _OWN_COLUMNS = """
     dataset victim defense attack threat mode seed samples rank violations forward_passes
     backward_passes seconds ms_per_sample shuffle draws status reason dataset_size dataset_note
     fingerprint id class label clean_prediction prediction robust success violation
-    surrogate target gradient
+    surrogate target gradient flags
 """
 RESERVED_COLUMNS = frozenset(_OWN_COLUMNS.split())
 
@@ -77,6 +77,11 @@ class Cell:
     @property
     def names(self) -> Row:
         return {"dataset": self.samples.dataset, **{n: getattr(self.record, n) for n in NAMES[1:]}}
+
+    @property
+    def whole(self) -> "Cell":
+        """The cell that this one is a part of, or else itself."""
+        return self
 
     @property
     def ids(self) -> list[str]:
@@ -174,9 +179,13 @@ class Cell:
 class PartCell(Cell):
     """Some samples of a finished cell, such as those of one class."""
 
-    whole: Cell
+    parent: Cell
     members: NDArray[np.bool_]
     class_name: str | None = None
+
+    @property
+    def whole(self) -> Cell:
+        return self.parent.whole
 
     @cached_property
     def ids(self) -> list[str]:
@@ -184,15 +193,15 @@ class PartCell(Cell):
 
     @cached_property
     def columns(self) -> Columns:
-        return {column: values[self.members] for column, values in self.whole.columns.items()}
+        return {column: values[self.members] for column, values in self.parent.columns.items()}
 
     @cached_property
     def classes(self) -> NDArray[np.str_]:
-        return self.whole.classes[self.members]
+        return self.parent.classes[self.members]
 
     @property
     def names(self) -> Row:
-        return self.whole.names | ({} if self.class_name is None else {"class": self.class_name})
+        return self.parent.names | ({} if self.class_name is None else {"class": self.class_name})
 
 
 def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:

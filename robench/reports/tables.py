@@ -82,7 +82,7 @@ def _list(rows: dict[Cell, Row], columns: list[str]) -> Board:
         return Line(tuple(row.get(name, "") for name in names), figures, str(row["rank"] or ""))
 
     headings = [name.replace("_", " ") for name in columns]
-    lines, notes = list(map(line, sorted(cells, key=place))), notes_on(cells, columns, ranks=True)
+    lines, notes = list(map(line, sorted(cells, key=place))), notes_on(rows, columns, ranks=True)
     return Board(head_of(cells[0]), names, headings, lines, notes, titled=len(names) - 2)
 
 
@@ -108,7 +108,7 @@ def _grid(rows: dict[Cell, Row], column: str, across: str) -> Board:
         ("Figure", f"{column.replace('_', ' ')}, for each {across}"),
     ]
     shown = [heading or "none" for heading in headings]
-    return Board(head, varying, shown, lines, notes_on(cells, [column]), max(0, len(varying) - 2))
+    return Board(head, varying, shown, lines, notes_on(rows, [column]), max(0, len(varying) - 2))
 
 
 def _figure(row: Row, column: str) -> Figure:

@@ -12,6 +12,7 @@ from robench.reports.boards import Board, Figure, Line
 from robench.reports.escaping import printable
 
 _GAP = 2
+_NOTE_STYLES = {"failed:": "red", "flag": "yellow"}
 _HOLE_STYLES = {"failed": "red", "unfinished": "yellow", "n/a": "dim"}
 
 
@@ -24,7 +25,7 @@ def as_terminal(board: Board, width: int) -> RenderableType:
     head = Table.grid(padding=(0, 2))
     for name, text in board.head:
         head.add_row(plain(name, "bold"), plain(text))
-    notes = [plain(note, "red" if note.startswith("failed") else "dim") for note in board.notes]
+    notes = [plain(note, _NOTE_STYLES.get(note.split()[0], "dim")) for note in board.notes]
     return Group(head, *_tables(board, width), "", *notes)
 
 
@@ -44,8 +45,8 @@ def _tables(board: Board, width: int) -> Iterator[RenderableType]:
             break
     for title, groups in groupby(board.groups(), lambda group: _title(board, group[0])):
         table = Table(box=box.HORIZONTALS, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
-        for heading in board.name_headings[board.titled : -1]:
-            table.add_column(heading, overflow="fold")
+        for kind in board.name_headings[board.titled : -1]:
+            table.add_column(kind, overflow="fold")
         if board.ranked:
             table.add_column("#", justify="right", no_wrap=True)
         table.add_column(board.name_headings[-1], overflow="fold")
@@ -59,7 +60,8 @@ def _tables(board: Board, width: int) -> Iterator[RenderableType]:
                 table.add_row(*map(plain, names), *map(_figure, line.figures, intervals))
             if len(group) > 1:
                 table.add_section()
-        yield from ("", *[plain(title, "bold cyan")] * bool(title), table)
+        yield ""
+        yield Group(plain(title, "bold cyan"), table) if title else table
     if short:
         yield ""
         yield from (plain(f"{name} is {label}") for label, name in short.items())

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, StringConstraints, ValidationError
 
-from robench.components.about import Shown, Summary
+from robench.components.about import Access, Shown, Summary
 from robench.errors import RobenchError
 from robench.store.files import atomically
 
@@ -64,6 +64,10 @@ class CellRecord(BaseModel):
     versions: dict[Part, Key]
     surrogate: str = ""
     gradient: Literal["", "exact", "bpda"] = ""
+    access: Access | None = None
+    undefended: bool = False
+    probabilities: bool = False
+    card_accuracy: float | None = None
     shuffle: bool = False
     draws: int = 1
     weights: Key = ""

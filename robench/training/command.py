@@ -17,6 +17,7 @@ from robench.engine.devices import find_device
 from robench.engine.isolation import isolated
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
+from robench.threats.threat import Threat
 from robench.training import inputs
 from robench.training.card import Trained, architecture_options, frame, identity, planned
 from robench.training.loop import Trainer, seed_for
@@ -35,6 +36,8 @@ def train(
     lr: float = 1.5e-3,
     points: int | None = None,
     limit: int | None = None,
+    adversarial: Threat | str | None = None,
+    attack_steps: int = 7,
     seed: int = 0,
     device: str = "auto",
     force: bool = False,
@@ -54,6 +57,8 @@ def train(
         lr: The highest learning rate.
         points: Train on this many random points of each cloud, but for the last fifth of the steps.
         limit: Take this many samples of `dataset`, in proportion to class size.
+        adversarial: Train on PGD's clouds under this threat, such as `"linf=0.05"`.
+        attack_steps: PGD's steps on each batch.
         seed: Decides the first weights and every random draw.
         device: `cpu`, `cuda`, `cuda:1` or `auto`.
         force: Replace a finished checkpoint, or the saved state of a different run.
@@ -61,7 +66,14 @@ def train(
         progress: Whether to show progress on standard error.
     """
     recipe = Recipe.checked(
-        epochs=epochs, batch_size=batch_size, lr=lr, points=points, limit=limit, seed=seed
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=lr,
+        points=points,
+        limit=limit,
+        seed=seed,
+        adversarial=adversarial,
+        attack_steps=attack_steps,
     )
     catalog = Catalog(Plugins(plugins))
     chosen, reader = catalog.resolve("victim", victim), inputs.training_split(catalog, dataset)
@@ -89,8 +101,10 @@ def train(
             f"{trainer.steps:,} steps on {found_device}"
         )
         trainer.run(state, display)
-        display.say(f"Taking batch-norm statistics, and testing on {len(testing):,} samples")
-        trainer.retake_statistics()
+        display.say(f"Finishing, and testing on {len(testing):,} samples")
+        # Statistics of clean clouds would not be those that a hardened network learnt with.
+        if not recipe.adversarial:
+            trainer.retake_statistics()
         card["accuracy"] = {
             "right": trainer.count_right(testing),
             "samples": len(testing),

@@ -18,6 +18,7 @@ from robench.components.networks import logits_of
 from robench.engine.isolation import isolated
 from robench.errors import RobenchError
 from robench.reports.progress import Progress
+from robench.training.adversary import attacked
 from robench.training.augmentation import posed, shuffled, thinned
 from robench.training.inputs import Samples
 from robench.training.recipe import CLIPPED_NORM, Recipe
@@ -129,6 +130,9 @@ class Trainer:
         with self._seeded(f"step {step}", gradients=True), ops.quick_training():
             fewer = self.recipe.points_at(step, self.steps)
             points = posed(shuffled(points, fewer) if fewer else thinned(shuffled(points)))
+            if (threat := self.recipe.adversarial) and step:
+                worst = attacked(self.network, points, labels, threat, self.recipe.attack_steps)
+                points = points.lerp(worst, self.recipe.attack_share(step, self.steps))
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bfloat16):
                 if callable(own_loss := getattr(self.network, "training_loss", None)):
                     loss = own_loss(points, labels)

@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from torch import nn
 
 from robench.errors import RobenchError
+from robench.threats.threat import Threat
 
 CLIPPED_NORM = 5.0
 _WEIGHT_DECAY = 0.05
 _MOST_WARM_UP_STEPS = 300
 _SHARE_ON_FEWER_POINTS = 0.8
+_SHARE_OF_RAMP = 0.2
 
 
 class Recipe(BaseModel):
@@ -26,9 +28,17 @@ class Recipe(BaseModel):
     points: PositiveInt | None
     limit: PositiveInt | None
     seed: int
+    adversarial: Threat | None
+    attack_steps: PositiveInt
 
     @classmethod
     def checked(cls, **values: Any) -> "Recipe":
+        if isinstance(threat := values["adversarial"], str):
+            threat = values["adversarial"] = Threat.parse(threat)
+        if isinstance(threat, Threat) and (
+            threat.allows != {"moves"} or threat.queries or threat.targeted
+        ):
+            raise RobenchError(f"train: adversarial={threat}: give limits on moves, as linf=0.05")
         try:
             return cls(**values)
         except ValidationError as error:
@@ -51,6 +61,10 @@ class Recipe(BaseModel):
         """The last steps see whole clouds, as the victim will."""
         return self.points if step < _SHARE_ON_FEWER_POINTS * steps else None
 
+    def attack_share(self, step: int, steps: int) -> float:
+        """How much of the attack's move is kept. A network that has learnt nothing needs less."""
+        return min(1.0, step / (_SHARE_OF_RAMP * steps))
+
     def optimiser(self, network: nn.Module) -> torch.optim.AdamW:
         learning = [weight for weight in network.parameters() if weight.requires_grad]
         groups = [
@@ -63,7 +77,10 @@ class Recipe(BaseModel):
     def described(self, samples: int) -> dict[str, Any]:
         """The choices and the fixed parts, for the card."""
         steps = self.epochs * self.batches(samples)
-        return self.model_dump() | {
+        chosen = self.model_dump(exclude={"adversarial", "attack_steps"})
+        if self.adversarial:
+            chosen |= {"adversarial": str(self.adversarial), "attack_steps": self.attack_steps}
+        return chosen | {
             "optimiser": "AdamW",
             "weight_decay": _WEIGHT_DECAY,
             "schedule": "cosine",

@@ -236,12 +236,21 @@ def test_the_command_and_the_function_have_the_same_defaults():
     given = ["-v", "v", "-d", "d", "--out", "o"]
     defaults = main.commands["train"].make_context("train", given).params
     shared = defaults.keys() & robench.train.__kwdefaults__.keys()
-    assert len(shared) == 9
+    assert len(shared) == 11
     assert all(defaults[name] == robench.train.__kwdefaults__[name] for name in shared)
 
 
 def test_the_rate_warms_up_and_decays():
-    recipe = Recipe(epochs=1, batch_size=2, lr=1, points=None, limit=None, seed=0)
+    recipe = Recipe(
+        epochs=1,
+        batch_size=2,
+        lr=1,
+        points=None,
+        limit=None,
+        seed=0,
+        adversarial=None,
+        attack_steps=7,
+    )
     assert [recipe.rate(step, 100) for step in (0, 9, 10, 55)] == pytest.approx([0.1, 1, 1, 0.5])
     assert (recipe.rate(149, 9000), recipe.rate(0, 1)) == (0.5, 1)
 
@@ -256,3 +265,41 @@ def test_poses_keep_z_up():
     assert (matrix.det() < 0).float().mean() == pytest.approx(0.5, abs=0.04)
     oblique = matrix[:, 0, :2].abs().amin(1) > 1e-4
     assert oblique.float().mean() == pytest.approx(0.2, abs=0.04)
+
+
+class TwoCues(nn.Module):
+    """Linear in a cloud's mean height and, greatly magnified, in its thickness."""
+
+    def __init__(self):
+        super().__init__()
+        self.last = nn.Linear(2, 2)
+
+    def forward(self, points):
+        heights = points[..., 2]
+        return self.last(torch.stack([heights.mean(1), 50 * heights.std(1)], 1))
+
+
+def test_adversarial_training_gives_up_a_cue_that_the_threat_can_forge(train, tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(120) % 2
+    points = rng.uniform(-0.2, 0.2, (120, 24, 3))
+    # Thickness always tells the class, but by less than the budget; height does for nine in ten.
+    heights = np.where(rng.random(120) < 0.9, labels - 0.5, 0.5 - labels)
+    points[..., 2] = heights[:, None] + 0.04 * labels[:, None] * (-1) ** np.arange(24)
+    data = robench.Dataset("cues", points, labels, classes=CLASSES)
+    robust = {}
+    for threat in (None, "linf=0.05"):
+        out = tmp_path / f"{bool(threat)}.safetensors"
+        trained = train(
+            victim=TwoCues(), dataset=data, adversarial=threat, out=out, lr=0.1, epochs=6
+        )
+        matrix = {"victims": [trained.network], "attacks": ["pgd:steps=10"], "progress": False}
+        robust[threat] = robench.run(dataset=data, **matrix, threats=["linf=0.05"]).table()
+        assert trained.card["recipe"].get("adversarial") == threat
+    assert robust[None].robust_accuracy[0] < 0.4
+    assert robust["linf=0.05"].robust_accuracy[0] > 0.8
+
+
+@pytest.mark.parametrize("threat", ["unbounded", "dropped=3", "l2=1,targeted"])
+def test_adversarial_training_needs_limits_on_moves(train, threat):
+    with pytest.raises(RobenchError, match="limits on moves"):
+        train(adversarial=threat)

@@ -11,13 +11,13 @@ from torch.testing import assert_close
 
 import robench
 from benchmarks.baseline import Baseline
-from robench import checkpoints, ops, registry
+from robench import checkpoints, ops
 from robench_victims import robench_victims
 
 VICTIMS = robench_victims()
 
 
-@pytest.fixture(scope="module", params=registry.names("checkpoints"))
+@pytest.fixture(scope="module", params=["pointnet", "pointnet2", "dgcnn", "pointconv"])
 def name(request):
     return request.param
 
@@ -238,3 +238,7 @@ def test_the_radius_comes_from_the_option_then_the_card(tmp_path):
 def test_importing_the_plugin_leaves_torch_alone():
     code = "import sys, robench_victims; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_hardened_pointnet_gives_its_reference_logits(shared):
+    test_reference_logits("pointnet-pgd", robench.victim("pointnet-pgd"), shared)

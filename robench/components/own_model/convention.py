@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robench.components.networks import frozen_copy, logits_of
+from robench.components.networks import are_probabilities, frozen_copy, logits_of
 from robench.components.own_model.sources import located
 from robench.engine.isolation import isolated
 from robench.errors import RobenchError
@@ -117,8 +117,7 @@ def _try(network: nn.Module, convention: Convention, clouds: Tensor) -> tuple[Wo
         raise TypeError("expected a score for each class, got one for each point")
     other = torch.cat([clouds[:, :_MOST_CHANNELS], clouds[:, _MOST_CHANNELS:] / 2 + 0.1], dim=1)
     reads_all = not scores.equal(convention.logits(call(other), _CLOUDS))
-    sums_to_one = bool((scores >= 0).all() and ((scores.sum(dim=1) - 1).abs() < 1e-4).all())
-    convention = replace(convention, probabilities=sums_to_one)
+    convention = replace(convention, probabilities=are_probabilities(scores))
     return Working(network, convention, scores.shape[1]), reads_all
 
 

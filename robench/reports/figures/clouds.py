@@ -61,8 +61,7 @@ def _mark(axes: Axes, clean: NDArray, points: NDArray, mask: NDArray[np.bool_]) 
 
 
 def _scatter(axes: Axes, points: NDArray, colour: str, marker: str = "o") -> None:
-    axes.scatter(
-        *(points @ _VIEW).T, s=4, color=colour, marker=marker, linewidths=0.5 * (marker == "x")
-    )
+    right, up = (points @ _VIEW).T
+    axes.scatter(right, up, s=4, color=colour, marker=marker, linewidths=0.5 * (marker == "x"))
     axes.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), aspect="equal")
     axes.set_axis_off()

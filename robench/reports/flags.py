@@ -1,0 +1,80 @@
+"""Signs that a figure should not be believed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from robench.reports.rows import Cell
+from robench.reports.statistics import wilson_interval
+
+# With no limit on its size, a sound attack fools nearly every sample.
+_UNBOUNDED_SUCCESS = 0.9
+_FAR_UNDER_THE_CARD = 0.15
+_LOW_WITH_NO_CARD = 0.5
+
+FLAGS = {
+    "no-gradient": "gradients were zero or not finite on some samples, so the attack was blind",
+    "hidden-gradient": "the defense hides its gradients; only --adaptive attacks pass it",
+    "beaten": "an attack without the victim's gradients does better than all with them, so those "
+    "are too weak or the gradients mislead",
+    "unbounded-fails": "with no limit, no attack fools nine in ten, so the attacks are too weak "
+    "or the gradients mislead",
+    "random": "the pipeline is random, and an attack that sees one draw a step is weaker than an "
+    "--adaptive one",
+    "probabilities": "the outputs look like probabilities, not logits, which starves the losses",
+    "low-accuracy": "clean accuracy is far under the card's, or with no card under half; check the "
+    "up axis and the order of the classes",
+}
+
+
+def flags_of(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
+    """The names of each finished cell's flags. Some come from comparing it with the others."""
+    finished = [cell for cell in cells if cell.columns]
+    flags = {cell: list(_alone(cell)) for cell in finished}
+    rivals = defaultdict(list)
+    for cell in finished:
+        record = cell.record
+        setting = (value for name, value in cell.setting.items() if name != "mode")
+        rivals[*setting, record.victim, record.defense].append(cell)
+    for group in rivals.values():
+        white = [cell for cell in group if _is_white_box(cell)]
+        if flag := white and _together(white, [cell for cell in group if cell not in white]):
+            for cell in white:
+                flags[cell].append(flag)
+    return flags
+
+
+def _is_white_box(cell: Cell) -> bool:
+    record = cell.record
+    return record.access == "gradients" and record.surrogate in ("", record.victim)
+
+
+def _alone(cell: Cell) -> Iterator[str]:
+    record = cell.record
+    if (blind := cell.columns.get("blind_passes")) is not None and (
+        2 * blind > cell.columns["backward_passes"]
+    ).any():
+        yield "no-gradient"
+    if _is_white_box(cell) and record.mode != "adaptive":
+        if record.gradient == "bpda":
+            yield "hidden-gradient"
+        if record.draws > 1:
+            yield "random"
+    if record.probabilities:
+        yield "probabilities"
+    card = record.card_accuracy
+    least = _LOW_WITH_NO_CARD if card is None else card - _FAR_UNDER_THE_CARD
+    right = cell.verdicts.clean_right
+    if record.undefended and wilson_interval(int(right.sum()), len(right))[1] < least:
+        yield "low-accuracy"
+
+
+def _together(white: Sequence[Cell], others: Sequence[Cell]) -> str:
+    def most(cells: Sequence[Cell]) -> int:
+        return max((int(cell.verdicts.success.sum()) for cell in cells), default=0)
+
+    record = white[0].record
+    if not record.unbounded:
+        return "beaten" * (most(others) > most(white))
+    faced = record.undefended or any(cell.record.mode == "adaptive" for cell in white)
+    short = most(white) < _UNBOUNDED_SUCCESS * white[0].verdicts.clean_right.sum()
+    return "unbounded-fails" * bool(faced and short and not record.targeted)
