@@ -158,12 +158,18 @@ def dataset(name: str | Path, /, **options: Any) -> Dataset:
     return read_dataset(component("dataset", Use(name, None, options)))
 
 
+def _threat(given: Any) -> Threat:
+    if isinstance(given, Threat):
+        return given
+    return Threat(**given) if isinstance(given, dict) else Threat.parse(str(given))
+
+
 def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) -> Matrix:
     # Names before data, so that a typo is caught at once.
     victims = [catalog.resolve("victim", each) for each in choices.victims]
     attacks = [catalog.resolve("attack", each) for each in choices.attacks]
     defenses = [catalog.resolve("defense", each) for each in choices.defenses]
-    threats = [t if isinstance(t, Threat) else Threat.parse(str(t)) for t in choices.threats]
+    threats = [_threat(each) for each in choices.threats]
     if choices.targeted:
         threats = [threat.model_copy(update={"targeted": True}) for threat in threats]
     surrogates = [catalog.resolve("victim", each) for each in choices.surrogates]

@@ -108,3 +108,16 @@ def test_tensors_that_do_not_fit(path, tensors, message):
     checkpoints.save(path, tensors)
     with pytest.raises(RobenchError, match=message):
         checkpoints.load(path).restore(nn.Linear(3, 2, bias=False))
+
+
+@pytest.mark.parametrize(
+    ("beside", "names"),
+    [
+        ({"classes": ["b", "A"]}, ("b", "A")),
+        ({"class_to_idx": {"A": 1, "b": 0}}, ("b", "A")),
+        ({"classes": 2, "class_to_idx": {"A": 1, "b": 5}}, ()),
+    ],
+)
+def test_class_names_beside_the_weights_are_read(tmp_path, beside, names):
+    torch.save({"state_dict": {"weight": torch.ones(2, 3)}} | beside, tmp_path / "best.pth")
+    assert checkpoints.load(tmp_path / "best.pth").classes == names

@@ -56,7 +56,7 @@ def test_the_wheel_holds_every_source_file(built):
 def test_it_runs_in_an_empty_folder(built, python):
     output = python("robench run --limit 1")
     assert "shapes (synthetic)" in output
-    assert output.count(" random ") == 2 * 3
+    assert output.count(" gp ") == 2 * 3
     assert list(built[0].rglob("*.nbi")), "the kernels that ran were not the wheel's"
 
 
@@ -69,6 +69,6 @@ def test_a_new_attack_is_scaffolded_installed_listed_checked_and_run(python, tmp
     (listed,) = [row for row in python("robench list attacks").splitlines() if "my-attack" in row]
     assert listed.split()[0] == "my-attack" and listed.split()[-1] == "robench-my-attack"
     checked = python("robench plugin check my-attack:steps=2").splitlines()
-    assert [line.split()[0] for line in checked] == ["ok"] * 7
+    assert [line.split()[0] for line in checked] == ["ok"] * 8
     (row,) = json.loads(python("robench run -a my-attack -t l2=2 --limit 2 --format json"))
     assert (row["attack"], row["violations"], row["success_rate"]) == ("my-attack", 0, 1)

@@ -27,6 +27,11 @@ _corruption = about(
 )
 
 
+def _count(batch: Batch, of_1024: int) -> int:
+    """The published counts are for 1,024 points; other clouds get the same share."""
+    return round(of_1024 * batch.points.shape[1] / 1024)
+
+
 def _cluster_of(draws: Draws, count: int) -> Tensor:
     """Deal `count` points at random to between one and seven clusters: `[B, count]`."""
     return (draws.uniform(count) * (1 + draws.integers(_MOST_CLUSTERS, 1))).long()
@@ -83,10 +88,10 @@ def drop_local(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) 
     """Cut between one and seven holes, each round a random point.
 
     Args:
-        level: The points that go, in hundreds; one is always kept.
+        level: The points that go, in hundreds of 1,024.
     """
     points, size = batch.points, batch.points.shape[1]
-    owners = _cluster_of(batch.draws, min(100 * level, size - 1))
+    owners = _cluster_of(batch.draws, _count(batch, 100 * level))
     kept = torch.ones_like(points[..., 0], dtype=torch.bool)
     for cluster in range(_MOST_CLUSTERS):
         centre = toolkit.top_points(batch.draws.uniform(size).where(kept, -1), 1)
@@ -101,9 +106,9 @@ def add_global(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) 
     """Add points anywhere in the unit ball.
 
     Args:
-        level: The new points, in tens.
+        level: The new points, in tens for each 1,024.
     """
-    return torch.cat([batch.points, in_unit_ball(batch.draws, 10 * level)], 1)
+    return torch.cat([batch.points, in_unit_ball(batch.draws, _count(batch, 10 * level))], 1)
 
 
 @_corruption
@@ -111,11 +116,11 @@ def add_local(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -
     """Add between one and seven Gaussian clusters, each round a random point.
 
     Args:
-        level: The new points, in hundreds.
+        level: The new points, in hundreds for each 1,024.
     """
     points, draws = batch.points, batch.draws
-    owners = _cluster_of(draws, 100 * level)
+    owners = _cluster_of(draws, count := _count(batch, 100 * level))
     centres = draws.integers(points.shape[1], _MOST_CLUSTERS).gather(1, owners)
     widths = (0.075 + 0.05 * draws.uniform(_MOST_CLUSTERS)).gather(1, owners)
-    new = ops.gather(points, centres) + widths[..., None] * draws.normal(100 * level, 3)
+    new = ops.gather(points, centres) + widths[..., None] * draws.normal(count, 3)
     return torch.cat([points, new / new.square().sum(-1, keepdim=True).clamp_min(1)], 1)

@@ -29,6 +29,7 @@ Check = Callable[[Trial], None]
 
 # What SOR leaves, and what an adding attack makes. Neither is a multiple of anything usual.
 _OTHER_SIZES = (907, 1153)
+_ROOMY = ("linf=0.3", "added=32", "dropped=32", "unbounded")
 _FEW_POINTS = 8
 # Rounding may bend an attack's path, but by far less than another random draw does.
 _BATCH_TOLERANCE = 1e-2
@@ -67,8 +68,24 @@ def _keeps_budget(trial: Trial) -> None:
     broken = samples[samples.violation != ""].drop_duplicates("threat")
     if len(broken):
         lines = [f"under {row.threat}: {row.violation}" for row in broken.itertuples()]
-        advice = "end with threat.project, and declare where it works: about(changes=, refuses=)"
+        advice = (
+            "end with threat.project, keep model.passes within threat.queries, and declare where "
+            "it works: about(changes=, refuses=)"
+        )
         raise CheckFailedError("\n".join([*lines, advice]))
+
+
+@blamed()
+def _heeds_target(trial: Trial) -> None:
+    facts = trial.subject.about
+    if not facts.targeted or facts.access == "none":
+        raise NotCheckedError("it does not declare that it aims at targets by asking the model")
+    free, aimed = (
+        trial.answers(toy_dataset(), threats=[text + aim for text in _ROOMY])
+        for aim in ("", ",targeted")
+    )
+    if not _first_difference(free, aimed):
+        raise CheckFailedError("it does the same with a target as without; use toolkit.Aim")
 
 
 @blamed()
@@ -204,7 +221,7 @@ _OF_FUNCTIONS: dict[str, Check] = {
     "degenerate clouds": _takes_degenerate,
 }
 CHECKS: dict[Kind, dict[str, Check]] = {
-    "attack": {"budget kept": _keeps_budget, **_OF_FUNCTIONS},
+    "attack": {"budget kept": _keeps_budget, "target heeded": _heeds_target, **_OF_FUNCTIONS},
     "defense": _OF_FUNCTIONS,
     "metric": {**_OF_FUNCTIONS, "padding ignored": _ignores_padding},
     "victim": {**_OF_FUNCTIONS, "gradient": _has_gradient},

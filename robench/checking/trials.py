@@ -36,6 +36,8 @@ THREATS = (
     "added=32",
     "dropped=32",
     "added=128,chamfer=0.05,hausdorff=0.5",
+    "l2=0.1,targeted",
+    "l2=0.1,queries=3",
 )
 
 
@@ -87,7 +89,13 @@ class Trial:
     def usual(self) -> Answers:
         return self.answers(toy_dataset())
 
-    def answers(self, data: Dataset, batch_size: int = 16, padding: float = 0.0) -> Answers:
+    def answers(
+        self,
+        data: Dataset,
+        batch_size: int = 16,
+        padding: float = 0.0,
+        threats: Sequence[str] = (*THREATS, "unbounded"),
+    ) -> Answers:
         """Ask it about these clouds from inside an attack, which has a real model and draws."""
         answers, errors = Answers(), []
 
@@ -102,7 +110,7 @@ class Trial:
 
         attack = self._declared(probe) if self.kind == "attack" else probe
         # The first threat under which it is applicable.
-        for threat in (*THREATS, "unbounded"):
+        for threat in threats:
             _, log = run_quietly(
                 dataset=data, attacks=[attack], threats=[threat], batch_size=batch_size
             )

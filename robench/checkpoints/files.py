@@ -77,7 +77,7 @@ def load(path: str | os.PathLike[str]) -> Checkpoint:
     except OSError as error:
         raise bad_file(path, f"cannot be read ({error.strerror or error})") from None
     if _TORCH.match(start):
-        return Checkpoint(path, pickles.read_tensors(path))
+        return pickles.read(path)
     known = (problem for sign, problem in _MISTAKES.items() if re.match(sign, start))
     raise bad_file(path, next(known, "is neither a safetensors file nor one of torch.save"))
 

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robench.checkpoints.checkpoint import bad_file, some, unwrapped
+from robench.checkpoints.checkpoint import Checkpoint, bad_file, some, unwrapped
 from robench.errors import RobenchError
 
 MOST_BYTES = 4 << 30
 
 _USUAL_PLACES = ("model_state_dict", "state_dict", "model_state", "net", "model")
+_CLASS_PLACES = ("classes", "class_names", "class_to_idx")
 # What training scripts save beside the weights. None of it is needed, so none of it is built.
 _PASSED_OVER = (
     *(
@@ -43,14 +44,26 @@ class _Blank:
         pass
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    """The `state_dict` in a file of torch's zip format or of its older one."""
-    tensors = _state_dict(path, _contents(path))
+def read(path: Path) -> Checkpoint:
+    """The `state_dict` in a file of torch's zip format or of its older one, and any class names."""
+    tensors = _state_dict(path, contents := _contents(path))
     if odd := [key for key, value in tensors.items() if not _is_plain(value)]:
         raise bad_file(path, f"has sparse, quantised or empty (meta) tensors: {some(odd)}")
     # A view can be far larger than the file, and a network would be built to its size.
     check_size(path, sum(value.nbytes for value in tensors.values()))
-    return {key: value.detach() for key, value in unwrapped(tensors).items()}
+    tensors = {key: value.detach() for key, value in unwrapped(tensors).items()}
+    return Checkpoint(path, tensors, _class_names(contents))
+
+
+def _class_names(contents: Mapping[str, Any]) -> tuple[str, ...]:
+    for names in map(contents.get, _CLASS_PLACES):
+        if isinstance(names, Mapping):
+            places = {place: name for name, place in names.items() if isinstance(place, int)}
+            names = [places.get(place) for place in range(len(names))]
+        named = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        if named and len(set(names)) == len(names) > 1:
+            return tuple(names)
+    return ()
 
 
 def check_size(path: Path, size: int) -> None:

@@ -70,7 +70,8 @@ def settle(
         if not up and not quiet:
             logger.warning(
                 "%s records no up axis, so z is assumed. If it was trained with y up, as on the "
-                "usual ModelNet, ShapeNet and ScanObjectNN files, add up=y.",
+                "usual ModelNet, ShapeNet and ScanObjectNN files, add up=y "
+                "(from Python, robench.use(network, up='y')); up=z ends this warning.",
                 name,
             )
         return

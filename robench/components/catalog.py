@@ -58,7 +58,11 @@ class Catalog:
         return rivals[0]
 
     def _hint(self, kind: Kind, name: str) -> str:
-        if name.partition(":")[0] in self._named(kind):
+        if kind == "victim" and Path(name).is_file():
+            return (
+                f"(weights need a network: my_model.py:Net,weights={name} or NAME:weights={name})"
+            )
+        if name.partition(":")[0] in self._named(kind) or "=" in name.partition(",")[2]:
             return "(options are written name:key=value,key=value)"
         if "," in name:
             return f"(name one {kind} at a time, and repeat the flag)"
@@ -180,5 +184,8 @@ def _as_function(kind: Kind, what: Any) -> Callable[..., Any]:
     if kind == "dataset" and isinstance(what, Dataset):
         return lambda: what
     if not callable(what):
-        raise RobenchError(f"a {type(what).__name__} is no {kind}: give a name or a function")
+        wanted = (
+            "a name, a path or a robench.Dataset" if kind == "dataset" else "a name or a function"
+        )
+        raise RobenchError(f"a {type(what).__name__} is no {kind}: give {wanted}")
     return what

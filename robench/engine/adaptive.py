@@ -6,19 +6,27 @@ from warnings import catch_warnings
 import torch
 from torch import Tensor
 
+from robench.aim import log_odds
 from robench.clouds import Clouds
 from robench.draws import Draws
 from robench.engine.isolation import isolated
 from robench.engine.pipeline import Pipeline
 from robench.threats.distances import closest
 
+# From under the spacing of points to a usual budget, so that some cross a grid's cells.
+_TRIAL_STEPS = (0.005, 0.03)
+_PREFERENCE = 2.0
+_LEAST_GAIN = 1e-30
+# The share of the outputs' variance that an affine map of the inputs may leave unexplained.
+_MOST_UNEXPLAINED = 0.1
+_FEWEST_FOR_A_FIT = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Adaptive:
     """A pipeline whose gradient is its own (`exact`), or else comes by BPDA.
 
-    BPDA runs the true defense forward. Backward, each point that reaches the victim hands its
-    gradient to the nearest point that went into the defense.
+    BPDA runs the true defense forward, and a simple stand-in for it backward.
     """
 
     pipeline: Pipeline
@@ -26,18 +34,40 @@ class Adaptive:
 
     @classmethod
     def find(cls, pipeline: Pipeline, trial_clouds: Tensor) -> "Adaptive":
-        """Try whether the defense carries a finite gradient that is not all zero."""
-        points = trial_clouds.clone().requires_grad_()
-        draws = Draws.seeded(0, range(len(points)), "trial", points.device)
-        with isolated(0, points.device, gradients=True), catch_warnings(action="ignore"):
+        """The defense's own gradient, unless steps along BPDA's achieve far more.
+
+        That it exists proves nothing: through a voxel grid, some leaks by the cloud's minimum.
+        """
+        exact, guessed = cls(pipeline, exact=True), cls(pipeline, exact=False)
+        own = exact._gain(trial_clouds)
+        return exact if own > 0 and _PREFERENCE * own >= guessed._gain(trial_clouds) else guessed
+
+    def _gain(self, clouds: Tensor) -> float:
+        """How much the leading class's log-odds differ between steps up and down the gradient."""
+
+        def logits_at(points: Tensor) -> Tensor:
+            with isolated(0, clouds.device, gradients=points.requires_grad):
+                draws = Draws.seeded(0, range(len(points)), "trial", points.device)
+                return self(Clouds.of(points), draws)
+
+        points = clouds.clone().requires_grad_()
+        with torch.enable_grad(), catch_warnings(action="ignore"):
             try:
-                logits = cls(pipeline, exact=True)(Clouds.of(points), draws)
-                loss = (logits * draws.normal(logits.shape[1])).sum()
-                (gradient,) = torch.autograd.grad(loss, points)
+                leaders = (logits := logits_at(points)).argmax(1)
+                (gradient,) = torch.autograd.grad(log_odds(logits, leaders).sum(), points)
             except Exception:
                 # Each library has its own way to refuse a tensor with a gradient.
-                return cls(pipeline, exact=False)
-        return cls(pipeline, exact=bool(gradient.isfinite().all() and gradient.any()))
+                return 0.0
+        if not (gradient.isfinite().all() and gradient.any()):
+            return 0.0
+        steps = (size * gradient.sign() for size in _TRIAL_STEPS)
+        gains = [
+            log_odds(logits_at(clouds + step), leaders)
+            - log_odds(logits_at(clouds - step), leaders)
+            for step in steps
+        ]
+        # A gradient that shows no gain is still better than none.
+        return max(float(torch.stack(gains).nan_to_num(0.0).sum()), _LEAST_GAIN)
 
     def __call__(self, clouds: Clouds, draws: Draws) -> Tensor:
         """The defense gets one cloud at a time, as from the judge: it may treat a batch as one."""
@@ -80,9 +110,23 @@ class Adaptive:
 
 
 def _linked(outputs: Tensor, inputs: Tensor) -> Tensor:
-    """`outputs`, each of which hands its gradient to the nearest of the `inputs` `[1, N, 3]`."""
+    """`outputs`, with the gradient of a stand-in for the defense on the `inputs` `[1, N, 3]`.
+
+    That is an affine map if one fits row by row, as for a turn. Otherwise each output hands its
+    gradient to the nearest input.
+    """
     outputs = outputs.detach().to(inputs)
     if not outputs.numel():
         return outputs
     sources = closest(outputs.reshape(1, -1, 3), inputs).view(outputs.shape)
+    if outputs.shape[-2] == inputs.shape[1] > _FEWEST_FOR_A_FIT:
+        before, after = (
+            each - each.mean(-2, keepdim=True) for each in (inputs[0].detach(), outputs)
+        )
+        # Fitted as a change to the identity, which then holds across a flat cloud.
+        matrix = torch.eye(3).to(inputs) + torch.linalg.pinv(before, rtol=1e-3) @ (after - before)
+        unexplained, whole = (
+            each.square().sum((-2, -1), keepdim=True) for each in (before @ matrix - after, after)
+        )
+        sources = torch.where(unexplained < _MOST_UNEXPLAINED * whole, inputs[0] @ matrix, sources)
     return outputs + (sources - sources.detach())

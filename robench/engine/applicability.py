@@ -16,7 +16,7 @@ def under_threat(attack: Configured, threat: Threat) -> str:
     if threat.targeted and not facts.targeted:
         return "it does not declare that it can aim at a target"
     if threat.queries and facts.access == "gradients":
-        return "it declares that it needs gradients, and a limit on queries allows none"
+        return "a limit on queries allows no gradients, and it does not declare access='scores'"
     return (facts.refuses and facts.refuses(threat, attack.options)) or ""
 
 

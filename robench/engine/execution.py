@@ -3,6 +3,7 @@
 import logging
 import platform
 import sys
+from collections import defaultdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -48,10 +49,13 @@ def execute(plan: Plan, folder: Path, batch_size: int, progress: Progress) -> No
 
 
 def _announce_inapplicable(plan: Plan) -> None:
-    refusals = [(cell.attack, cell.threat, cell.not_applicable) for cell in plan.manifest.cells]
-    for attack, threat, reason in dict.fromkeys(refusals):
-        if reason:
-            logger.warning("%s is not applicable under %s: %s", attack, threat, reason)
+    attacks: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for cell in plan.manifest.cells:
+        if cell.not_applicable:
+            attacks[cell.threat, cell.not_applicable][cell.attack] = None
+    for (threat, reason), names in attacks.items():
+        verb = "is" if len(names) == 1 else "are"
+        logger.warning("%s %s not applicable under %s: %s", ", ".join(names), verb, threat, reason)
 
 
 def _invocation(device: torch.device) -> Invocation:

@@ -1,6 +1,7 @@
 """The layers between an attack's model and the network: counting, and stopping early."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from robench.aim import Aim
 from robench.clouds import Clouds
+from robench.components.about import Access
+from robench.errors import RobenchError
 from robench.model import Oracle, Samples
 from robench.threats.admission import admit
 from robench.threats.threat import Threat
@@ -51,6 +54,17 @@ class Meter:
             return logits
 
         return counted
+
+
+@contextmanager
+def explaining(access: Access) -> Iterator[None]:
+    """Say why there is no gradient, where an attack that declares none asks for one."""
+    try:
+        yield
+    except RuntimeError as error:
+        if access == "gradients" or "does not require grad" not in str(error):
+            raise
+        raise RobenchError(f"it declares access='{access}', but asked for a gradient") from None
 
 
 class _AllFooled(BaseException):

@@ -24,6 +24,7 @@ from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleL
 from robench.threats.threat import Threat
 
 _TRIAL_CLOUDS = 2
+_SURROGATE_CLOUDS = 16
 
 
 def make_plan(matrices: Sequence[Matrix], device: torch.device, failures: Failures) -> Plan:
@@ -51,6 +52,7 @@ class _MatrixPlanner:
         self._plan, self._matrix, self._failures, device = plan, matrix, plan.failures, plan.device
         self._built = built
         self._tried: dict[tuple[Victim, Configured], _Trial] = {}
+        self._failing: dict[Victim, bool] = {}
         for each in (*matrix.attacks, *matrix.defenses):
             if isinstance(each.component.function, nn.Module):
                 _ = each.fingerprint  # Before the move, and before any call.
@@ -84,6 +86,9 @@ class _MatrixPlanner:
         if victim is None or attacked is None:
             return
         bare = Opponent(attacked, attacked.is_random)
+        if surrogate and self._fails(attacked):
+            for record in grid.values():
+                record.surrogate_fails = True
         judgings: dict[tuple[Opponent, Threat, Configured], list[Judging]] = defaultdict(list)
         for defense in matrix.defenses:
             records = {place[:2]: record for place, record in grid.items() if place[2] is defense}
@@ -106,6 +111,14 @@ class _MatrixPlanner:
                     judgings[opponent, threat, attack].append(Judging(record, pipeline, clean_key))
         for (opponent, threat, attack), cells in judgings.items():
             self._add_job(made_on, opponent, attack, threat, cells)
+
+    def _fails(self, surrogate: Victim) -> bool:
+        """No cell judges a surrogate, so a wrong order of its classes would go unseen."""
+        if surrogate not in self._failing:
+            data = self._matrix.dataset
+            ids = [data.ids[row] for row in data.select(_SURROGATE_CLOUDS)]
+            self._failing[surrogate] = self._referee.accuracy(surrogate, ids) < 0.5
+        return self._failing[surrogate]
 
     def _add_record(self, record: CellRecord) -> bool:
         """False for a cell that is in the plan already."""
@@ -172,6 +185,12 @@ class _MatrixPlanner:
         if (largest := data.labels_for(victim.classes).max()) >= victim.class_count:
             raise RobenchError(
                 f"{label} gives {victim.class_count} logits, but {data.name} has label {largest}"
+            )
+        if data.classes and not victim.classes and len(data.classes) != victim.class_count:
+            raise RobenchError(
+                f"{label} names no classes, and has {victim.class_count} logits for the "
+                f"{len(data.classes)} classes of {data.name}, so which is which is unknown; list "
+                "all in their order, as the network's `classes` or in a classes.txt beside the data"
             )
 
     def _key(self, victim: Victim, *parts: object) -> str:

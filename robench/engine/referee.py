@@ -18,7 +18,7 @@ from robench.data import Dataset
 from robench.draws import Draws, derive_seed
 from robench.engine.isolation import isolated
 from robench.engine.opponent import Opponent
-from robench.engine.oracles import FirstSuccess, Meter
+from robench.engine.oracles import FirstSuccess, Meter, explaining
 from robench.engine.pipeline import Classifier, Pipeline, Victim
 from robench.engine.tracing import Course, contributions
 from robench.model import Model, Oracle
@@ -51,6 +51,12 @@ class Referee:
         onward = 1 + self._draws(ids, "target").integers(count - 1).cpu().numpy()
         return by_name[(by_name.argsort()[self.labels(victim, ids)] + onward) % count]
 
+    def accuracy(self, victim: Victim, ids: Sequence[str]) -> float:
+        """The share of these clean clouds that a bare victim gets right in one call."""
+        with isolated(self.seed, self.device, gradients=False):
+            logits = victim(Clouds.of(self.clean(ids)), self._draws(ids, "trial"))
+        return float((logits.argmax(1).cpu().numpy() == self.labels(victim, ids)).mean())
+
     def attack(
         self,
         attack: Configured,
@@ -81,7 +87,8 @@ class Referee:
             model = Model(opponent.is_random, repeats, oracle, *shared, bare)
             run = partial(attack, model, self._batch(victim, ids), threat.model_copy())
             started = time.perf_counter()
-            clouds, violations = stopper.run(run) if stopper else admit(threat, clean, run())
+            with explaining(about.access):
+                clouds, violations = stopper.run(run) if stopper else admit(threat, clean, run())
             seconds = time.perf_counter() - started
         if threat.queries:
             clouds, violations = admit_queries(threat, clean, clouds, violations, meter.forward)

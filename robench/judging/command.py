@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,10 +94,20 @@ def judge(
         for each in file.sets()
     }
     _note_unused(file)
+    made_under, made_with = (
+        list(dict.fromkeys(file.makers.get(k, ()))) for k in ("threat", "seed")
+    )
+    if not threats:
+        threats = [Threat.parse(text).model_copy(update={"queries": None}) for text in made_under]
+    if seed is None and len(made_with) == 1 and made_with[0].lstrip("-").isdecimal():
+        seed = int(made_with[0])
+    # Targets follow from the seed, so only an export of robench's knows them.
+    aimed = made_with == [str(seed)] and any(text.endswith("targeted") for text in made_under)
+    declared = about(access="none", targeted=True, refuses=partial(_cannot_tell, aimed=aimed))
     results = api.run(
         dataset=data,
         victims=victims,
-        attacks=[api.use(_Replay(paired), name=label) for label, paired in sets.items()],
+        attacks=[api.use(declared(_Replay(paired)), name=label) for label, paired in sets.items()],
         defenses=defenses,
         threats=threats,
         ids=_judged_ids(data, file, list(sets.values()), [ids] if isinstance(ids, str) else ids),
@@ -115,12 +126,13 @@ def judge(
     return results
 
 
-def _cannot_count(threat: Threat, _options: dict[str, Any]) -> str | None:
+def _cannot_tell(threat: Threat, options: dict[str, Any], *, aimed: bool) -> str | None:
+    if threat.targeted and not aimed:
+        return "only an export of a targeted run with this seed is known to aim at these targets"
     return "the queries of other code cannot be counted" if threat.queries else None
 
 
-@about(access="none", refuses=_cannot_count)
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Replay:
     """An attack that hands in finished clouds."""
 

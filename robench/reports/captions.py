@@ -35,7 +35,7 @@ def notes_on(rows: dict[Cell, Row], columns: Sequence[str], *, ranks: bool = Fal
     if "ms_per_sample" in columns:
         notes.append("The time is the attack's alone, as a median over the samples.")
     if any(cell.record.targeted for cell in cells):
-        notes.append("A success reaches the sample's target class.")
+        notes.append("Under a targeted threat, a success reaches the sample's target class.")
     if ranks and record.ranked:
         notes.append("Attacks that a paired test cannot tell apart share a rank (#).")
     elif ranks and not record.unbounded:
@@ -51,7 +51,10 @@ def notes_on(rows: dict[Cell, Row], columns: Sequence[str], *, ranks: bool = Fal
     if guessed := dict.fromkeys(each.defense for each in adaptive if each.gradient == "bpda"):
         notes.append(f"Gradients pass {', '.join(guessed)} by BPDA.")
     if any(re.search(r"#\d+$", name) for cell in cells for name in cell.names.values()):
-        notes.append("A number after # tells apart different code or weights of one name.")
+        notes.append(
+            "A number after # tells apart different code or weights of one name, in the order "
+            "in which they were run."
+        )
     for cell in cells:
         status, reason = cell.status
         names = cell.record

@@ -66,7 +66,7 @@ def _table(cells: Sequence[Cell], baseline: Cell) -> tuple[list[Row], Board]:
         each, relative = own.relative_to(base, np.ones(count))
         means = own.relative_to(base, resamples)[0].mean(1)
         low, high = np.quantile(
-            np.nan_to_num(means, nan=np.inf), [LEVEL / 2, 1 - LEVEL / 2], method="nearest"
+            np.where(np.isnan(means), np.inf, means), [LEVEL / 2, 1 - LEVEL / 2], method="nearest"
         )
         figures = {"mce": each.mean(), "mce_low": low, "mce_high": high, "rmce": relative.mean()}
         figures |= {f"ce_{kind}": value for kind, value in zip(kinds, each, strict=True)}
@@ -85,6 +85,8 @@ def _table(cells: Sequence[Cell], baseline: Cell) -> tuple[list[Row], Board]:
         f"{' behind '.join(_pipeline(baseline))}; lower is better. mCE is their mean, with a 95% "
         "bootstrap interval. RmCE takes the clean error off both first.",
     ]
+    if any("?" in figure.text + figure.interval for line in lines for figure in line.figures):
+        notes.append("?: the baseline makes no error to divide by; take more samples.")
     headings = ["clean accuracy", "mCE", "RmCE", *_without_common_start(list(kinds))]
     return rows, Board(head_of(baseline), ["victim", "defense"], headings, lines, notes, titled=1)
 

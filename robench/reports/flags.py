@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from robench.reports.rows import Cell
-from robench.reports.statistics import wilson_interval
+from robench.reports.statistics import LEVEL, paired_p_value, wilson_interval
 
 # With no limit on its size, a sound attack fools nearly every sample.
 _UNBOUNDED_SUCCESS = 0.9
@@ -16,11 +16,15 @@ FLAGS = {
     "hidden-gradient": "the defense hides its gradients; only --adaptive attacks pass it",
     "beaten": "an attack without the victim's gradients does better than all with them, so those "
     "are too weak or the gradients mislead",
+    "adaptive-weaker": "an attack does worse when it knows the defense, so the gradients through "
+    "that mislead",
     "unbounded-fails": "with no limit, no attack fools nine in ten, so the attacks are too weak "
     "or the gradients mislead",
     "random": "the pipeline is random, and an attack that sees one draw a step is weaker than an "
     "--adaptive one",
     "probabilities": "the outputs look like probabilities, not logits, which starves the losses",
+    "blind-surrogate": "the surrogate gets under half of the clean clouds right; check its up axis "
+    "and the order of its classes",
     "low-accuracy": "clean accuracy is far under the card's, or with no card under half; check the "
     "up axis and the order of the classes",
 }
@@ -40,12 +44,23 @@ def flags_of(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
         if flag := white and _together(white, [cell for cell in group if cell not in white]):
             for cell in white:
                 flags[cell].append(flag)
+        for cell in white:
+            flags[cell] += ["adaptive-weaker"] * any(_falls_behind(cell, each) for each in white)
     return flags
 
 
 def _is_white_box(cell: Cell) -> bool:
     record = cell.record
     return record.access == "gradients" and record.surrogate in ("", record.victim)
+
+
+def _falls_behind(adaptive: Cell, unaware: Cell) -> bool:
+    records = adaptive.record, unaware.record
+    if [each.mode for each in records] != ["adaptive", "unaware"]:
+        return False
+    own, other = adaptive.verdicts.success, unaware.verdicts.success
+    beyond_luck = records[0].draws == 1 or paired_p_value(own, other) < LEVEL
+    return records[0].attack == records[1].attack and bool(own.sum() < other.sum()) and beyond_luck
 
 
 def _alone(cell: Cell) -> Iterator[str]:
@@ -61,6 +76,8 @@ def _alone(cell: Cell) -> Iterator[str]:
             yield "random"
     if record.probabilities:
         yield "probabilities"
+    if record.surrogate_fails:
+        yield "blind-surrogate"
     card = record.card_accuracy
     least = _LOW_WITH_NO_CARD if card is None else card - _FAR_UNDER_THE_CARD
     right = cell.verdicts.clean_right

@@ -67,6 +67,7 @@ class CellRecord(BaseModel):
     access: Access | None = None
     undefended: bool = False
     probabilities: bool = False
+    surrogate_fails: bool = False
     card_accuracy: float | None = None
     shuffle: bool = False
     draws: int = 1

@@ -58,6 +58,11 @@ class Threat(BaseModel):
             first = error.errors()[0]
             problem = f"{first['loc'][0]}={first['input']}: {first['msg']}"
             raise RobenchError(f"threat: {problem}") from None
+        if not (self.unbounded or self.limits) and (self.queries or self.targeted):
+            rest = str(self).removeprefix("unbounded")
+            raise RobenchError(
+                f"threat: it needs a budget too, as in l2=0.5{rest} or unbounded{rest}"
+            )
         if self.unbounded == bool(self.limits):
             raise RobenchError("threat: give limits, such as l2=0.5, or else 'unbounded'")
 

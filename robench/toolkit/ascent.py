@@ -42,8 +42,6 @@ def loss_gradient(
     with torch.enable_grad():
         logits = model(points)
         total = loss(logits, labels).sum()
-    if not total.requires_grad:
-        return logits, torch.zeros_like(points)
     (gradient,) = torch.autograd.grad(total, points, materialize_grads=True)
     return logits.detach(), gradient.nan_to_num(0.0, 0.0, 0.0)
 

@@ -118,3 +118,18 @@ def test_a_black_box_attack_may_not_bring_the_victim_as_its_surrogate():
     attack = "si-adv-query:surrogate=pointnet"
     matrix = {"dataset": "shapes:per_class=1", "limit": 1, "victims": ["pointnet:shuffle=true"]}
     assert "no black box" in run(**matrix, attacks=[attack]).table().reason[0]
+
+
+def test_asking_for_a_withheld_gradient_fails_by_name():
+    @robench.about(access="scores")
+    def climber(model, batch, threat):
+        return robench.toolkit.ascend(model, batch, threat, steps=1, step_size=1)
+
+    assert run(attacks=[climber]).failures == [
+        "attack climber: it declares access='scores', but asked for a gradient"
+    ]
+
+
+def test_nameless_logits_are_not_matched_to_another_number_of_classes():
+    with pytest.raises(RobenchError, match="2 logits for the 1 classes of eastern"):
+        run(dataset=EASTERN)

@@ -60,6 +60,12 @@ def rounded(points):
     return (points * 50).round() / 50
 
 
+def voxels(points):
+    """A gradient leaks through the corner, and says nothing of the other points."""
+    corner = points.amin(1, keepdim=True)
+    return ((points - corner) * 50).round() / 50 + corner
+
+
 def through_numpy(points):
     return points.numpy()[:, ::-1].copy()
 
@@ -76,6 +82,30 @@ def test_an_adaptive_attack_follows_the_defense():
     assert run(**matrix).table().success_rate[0] == 0
     row = run(**matrix, adaptive=True).table().iloc[0]
     assert (row.success_rate, row.gradient, row["mode"]) == (0.5, "exact", "adaptive")
+
+
+def test_a_gradient_that_only_leaks_is_not_taken_for_exact():
+    class Spread(torch.nn.Module):
+        def forward(self, points):
+            score = 20 * (points[..., 0].std(1) - 0.15)
+            return torch.stack([-score, score], 1)
+
+    matrix = {"dataset": blobs([0.0] * 4, [1] * 4, size=256), "victims": [Spread()]}
+    results = run(**matrix, attacks=["ifgm:steps=3"], defenses=[voxels, "sor"], adaptive=True)
+    assert results.table()[["gradient", "success_rate"]].values.tolist() == [
+        ["bpda", 1],
+        ["exact", 1],
+    ]
+
+
+def test_bpda_follows_a_turn_that_is_made_in_numpy():
+    def half_turn(points):
+        return points.numpy() * np.float32([-1, -1, 1])
+
+    data = ten_blobs()
+    data.points[..., 0] *= -1
+    row = run(dataset=data, attacks=["fgm"], defenses=[half_turn], adaptive=True).table().iloc[0]
+    assert (row.success_rate, row.gradient) == (0.5, "bpda")
 
 
 @pytest.mark.parametrize("defense", [rounded, through_numpy, vote])

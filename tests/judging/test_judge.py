@@ -226,3 +226,13 @@ def test_what_cannot_be_paired_is_refused(judge, pushed, change, choices, messag
     with pytest.raises(robench.RobenchError, match=message):
         judge(change(pushed), out="run", **choices)
     assert not Path("run").exists()
+
+
+def test_an_export_is_judged_under_its_own_threat_seed_and_targets(data, tmp_path):
+    made = toys.run(dataset=data, attacks=["fgm"], threats=["linf=0.1,targeted"], seed=3)
+    made.export(file := tmp_path / "clouds.npz")
+    judged = robench.judge(file, victims=[toys.SignOfX()], progress=False)
+    assert judged.table()[["threat", "seed"]].values.tolist() == [["linf=0.1,targeted", 3]]
+    assert successes(judged) == successes(made) == FLIPPED
+    other = robench.judge(file, victims=[toys.SignOfX()], seed=4, progress=False)
+    assert "with this seed" in other.table().reason[0]

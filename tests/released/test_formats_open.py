@@ -1,11 +1,13 @@
 """What a release stored opens in every later one. Never make these files again."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import robench
+from tests import toys
 
 HERE = Path(__file__).parent
 
@@ -27,3 +29,24 @@ def test_a_checkpoint_of_format_1():
     assert checkpoint.tensors["gain"] == 7
     assert checkpoint.classes == ("left", "right")
     assert (checkpoint.options, checkpoint.training) == ({"radius": 0.1}, {"victim": "sign"})
+
+
+def test_a_run_of_format_2(tmp_path):
+    results = robench.load(HERE / "run-format-2")
+    table = results.table()
+    assert table[["mode", "surrogate", "gradient", "success_rate"]].values.tolist() == [
+        ["transfer", "Mirrored", "exact", 0.5],
+        ["adaptive", "", "bpda", 0.5],
+        ["unaware", "", "exact", 1 / 3],
+    ]
+    assert set(results.only(threat="linf=0.1,targeted").samples().target) == {1, 2, 3}
+    results.only(mode="adaptive").save(tmp_path / "course.svg", figure="convergence")
+    assert results.only(dataset="blobs").export(tmp_path / "clouds.npz") == 20
+
+
+def test_a_new_run_adds_to_a_folder_of_format_1(tmp_path):
+    folder = shutil.copytree(HERE / "run-format-1", tmp_path / "run")
+    toys.run(attacks=["fgm"], out=folder)
+    table = robench.load(folder).table()
+    assert table.attack.tolist() == ["push", "gp:steps=1", "fgm"]
+    assert table.success_rate.tolist() == [0.5] * 3

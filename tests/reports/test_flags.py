@@ -86,3 +86,20 @@ def test_clean_accuracy_far_under_the_cards(tmp_path, right, card, low):
     data = blobs([0.3] * 40, [1] * right + [0] * (40 - right))
     assert ("low-accuracy" in flags(dataset=data, victims=[network])) == low
     assert robench.checkpoints.shipped("pointnet").accuracy == 2177 / 2468
+
+
+def test_an_attack_that_is_weaker_when_adaptive(tmp_path):
+    def shy(model, batch, threat):
+        return push(model, batch, threat, by=0.1 if model.bare is model else 0.0)
+
+    for adaptive in (False, True):
+        run(attacks=[shy], adaptive=adaptive, out=tmp_path)
+    assert robench.load(tmp_path).table()["flags"].tolist() == ["", "adaptive-weaker"]
+
+
+def test_a_surrogate_with_its_classes_in_another_order():
+    class Swapped(SignOfX):
+        def forward(self, points):
+            return -super().forward(points)
+
+    assert flags(surrogates=[Swapped()]) == {"blind-surrogate"}

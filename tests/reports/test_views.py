@@ -120,3 +120,10 @@ def test_a_figure_says_what_it_lacks(tmp_path):
     with pytest.raises(RobenchError, match="unknown distance 'l3'"):
         results.save(tmp_path / "a.png", figure="budget", against="l3")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_baseline_with_few_errors_leaves_the_interval_open():
+    matrix = {"dataset": blobs([0.1, 0.2, 0.2], [1] * 3), "threats": ["unbounded"]}
+    results = run(**matrix, victims=[SignOfX(), Leaning()], attacks=pushes(0.12))
+    assert "3.00 (1.00-?)" in results.render("md", mce="SignOfX")
+    assert json.loads(results.render("json", mce="SignOfX"))[1]["mce_high"] is None

@@ -34,7 +34,7 @@ def test_every_kind_is_offered_by_its_entry_point_and_passes_its_own_tests(new, 
         capture_output=True,
         text=True,
     )
-    assert "\n41 passed" in tested.stdout, tested.stdout
+    assert "\n42 passed" in tested.stdout, tested.stdout
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,16 @@ def crashes_under_linf(model, batch, threat):
     return batch.points + 0 * threat.l2
 
 
+@robench.about(access="scores")
+def asks_too_often(model, batch, threat):
+    for _ in range(4):
+        model(batch.points)
+    return batch.points
+
+
 OWN_FAULTS = [
+    ("attack", "budget kept", asks_too_often, "queries: 4, over 3"),
+    ("attack", "target heeded", robench.about(targeted=True)(lambda m, b, t: b.points), "Aim"),
     ("attack", "budget kept", robench.about(changes="moves")(over_budget), "linf: 0.0051"),
     ("attack", "budget kept", crashes_under_linf, "(?s)TypeError.*in crashes_under_linf"),
     ("attack", VALID, lambda model, batch, threat: batch.points.mT, r"shape \[3, 3, 1024\]"),

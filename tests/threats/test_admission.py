@@ -94,7 +94,7 @@ def test_a_threat_has_one_spelling():
         ("moved=1.5", "valid integer"),
         ("l2=1,l2=2", "given twice"),
         ("l2=", "key=value"),
-        ("unbounded=true,l2=1", "alone"),
+        ("unbounded=true,l2=1", "or else"),
     ],
 )
 def test_a_bad_threat_says_why(text, message):

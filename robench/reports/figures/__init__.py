@@ -30,7 +30,7 @@ def draw(name: str, cells: Sequence[Cell], against: str | None, ids: Sequence[st
         finished = [part for cell in finished if (part := cell.of_samples(ids)).size]
     with rc_context(STYLE):
         if name == "budget":
-            return success_by_budget(finished, against or "l2")
+            return success_by_budget(finished, against)
         if name == "clouds":
             return before_and_after(finished, ids)
         return convergence(finished) if name == "convergence" else displacement(finished)

@@ -29,8 +29,12 @@ def success_curve(cell: Cell, distance: str) -> tuple[NDArray[np.float64], NDArr
     return sizes, np.arange(1, len(sizes) + 1) / max(1, cell.verdicts.clean_right.sum())
 
 
-def success_by_budget(cells: Sequence[Cell], distance: str) -> Figure:
+def success_by_budget(cells: Sequence[Cell], distance: str | None) -> Figure:
     """A panel for each victim and defense, and a curve for each attack."""
+    if distance is None:
+        # Adding or dropping points has no L2 norm.
+        unseen = any(0 in success_curve(cell, "l2")[0] for cell in cells)
+        distance = "chamfer" if unseen else "l2"
     groups = defaultdict(list)
     for cell in cells:
         groups[cell.record.victim, cell.record.defense].append(cell)
@@ -41,10 +45,15 @@ def success_by_budget(cells: Sequence[Cell], distance: str) -> Figure:
     end = 1.05 * max(sizes.max(initial=0) for sizes, _ in curves.values()) or 1
     legend = {}
     for axes, (pipeline, members) in zip(all_axes, groups.items(), strict=True):
-        for cell in members:
+        # Later curves are thinner, so that none hides another.
+        for cell, width in zip(
+            members, np.linspace(1 + len(members[:4]) / 2, 1, len(members)), strict=True
+        ):
             (sizes, rates), (stroke, colour) = curves[cell], styles[labels[cell]]
             xs, ys = [0, *sizes, end], [0, *rates, rates.max(initial=0)]
-            (legend[labels[cell]],) = axes.step(xs, ys, stroke, where="post", color=colour)
+            (legend[labels[cell]],) = axes.step(
+                xs, ys, stroke, where="post", color=colour, linewidth=width
+            )
         title(axes, printable(", defense ".join(pipeline)))
         axes.set(xlabel=printable(distance), ylabel="success rate", ylim=(-0.02, 1.02))
         axes.yaxis.set_major_formatter("{x:.0%}")

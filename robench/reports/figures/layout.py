@@ -24,7 +24,10 @@ def made_once(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def _traits(cell: Cell) -> dict[str, str]:
-    return cell.names | {"samples": f"{cell.size} samples", "seed": f"seed {cell.record.seed}"}
+    return cell.names | {
+        "samples": f"{cell.size} sample{'s' * (cell.size != 1)}",
+        "seed": f"seed {cell.record.seed}",
+    }
 
 
 def labels_of(cells: Sequence[Cell], without: Sequence[str] = ()) -> dict[Cell, str]:

@@ -83,7 +83,9 @@ def shares_by_displacement(cell: Cell) -> dict[str, NDArray[np.float64]]:
 
 def displacement(cells: Sequence[Cell]) -> Figure:
     """Where an attack's budget goes, and what it buys."""
-    cells = _traced(cells)
+    cells = [cell for cell in _traced(cells) if shares_by_displacement(cell)["points"].any()]
+    if not cells:
+        raise RobenchError("no attack here moves a point, so there is no displacement to draw")
     note = (
         "Moved points, by their move as a share of the cloud's largest. Cost is the move; "
         "contribution is the rise in the true class's probability when that point alone is put "
