@@ -20,6 +20,7 @@ _ATTACKS = {
     "knn": "knn.knn",
     "l3a": "l3a.l3a",
     "mifgm": "fgm.mifgm",
+    "minimal": "minimal.minimal",
     "nudge": "nudge.nudge",
     "nudge-evolution": "nudge_evolution.nudge_evolution",
     "pgd": "pgd.pgd",

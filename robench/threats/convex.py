@@ -26,12 +26,13 @@ def onto_shift(offsets: Tensor, limit: float | Tensor) -> Tensor:
     return offsets * torch.where(length > limit, limit / length, 1)
 
 
-def onto_l2(offsets: Tensor, limit: float) -> Tensor:
+def onto_l2(offsets: Tensor, limit: float | Tensor) -> Tensor:
+    """Scale offsets down to a norm, which may be one for each cloud, `[B, 1, 1]`."""
     norm = vector_norm(offsets, dim=(1, 2), keepdim=True, dtype=torch.float64)
     return offsets * torch.where(norm > limit, limit / norm, 1).to(offsets.dtype)
 
 
-def onto_total_shift(offsets: Tensor, limit: float) -> Tensor:
+def onto_total_shift(offsets: Tensor, limit: float | Tensor) -> Tensor:
     """Shorten every move by one amount, as in Duchi et al.'s projection onto the L1 ball."""
     length = lengths(offsets.double())
     rank = torch.arange(1, offsets.shape[1] + 1, device=offsets.device)[:, None]

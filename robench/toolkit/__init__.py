@@ -4,6 +4,7 @@ from robench.aim import Aim, log_odds, margin
 from robench.components.networks import frozen_copy, logits_of
 from robench.normals import estimate_normals
 from robench.reports.statistics import wilson_interval
+from robench.threats.convex import onto_l2, onto_total_shift
 from robench.threats.distances import (
     added,
     chamfer,
@@ -61,6 +62,8 @@ __all__ = [
     "minimise",
     "moved",
     "offsets",
+    "onto_l2",
+    "onto_total_shift",
     "outliers",
     "point_reach",
     "probe",

@@ -8,7 +8,15 @@ from robench.components.catalog import Catalog
 from robench.components.plugins import Plugins
 from tests.toys import SignOfX, blobs, run, verdicts
 
-BRIEF = {"steps": 4, "rounds": 2, "scouting": 2, "population": 3, "generations": 2, "views": 2}
+BRIEF = {
+    "steps": 4,
+    "rounds": 2,
+    "scouting": 2,
+    "population": 3,
+    "generations": 2,
+    "views": 2,
+    "passes": 10,
+}
 BRIEF |= {"surrogate": robench.use(SignOfX(), name="other")}
 ATTACKS = {
     attack.name: robench.use(attack.name, **{k: v for k, v in BRIEF.items() if k in attack.options})

@@ -1,0 +1,105 @@
+"""The smallest perturbation of each sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import cos, pi
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, NonNegativeInt
+from torch import Tensor
+
+from robench import Batch, Model, Threat, about, toolkit
+from robench_attacks.balls import BALLS, Ball
+
+# Shares of the radius, at the first step and the last: a step's length, and the radius's change.
+_STEP, _CHANGE = (0.5, 0.01), (0.05, 0.001)
+# The share of the passes that go to improving the best start.
+_REFINING = 0.3
+# On a random model the radius grows this much faster than it shrinks, so that most draws succeed.
+_CAUTION = 19
+# Over what rounding does to a margin, so that the judge finds the same.
+_CLEAR = 1e-4
+_SHORTEST = 30
+
+
+def _faded(ends: tuple[float, float], step: int, steps: int) -> float:
+    return ends[1] + (ends[0] - ends[1]) * (1 + cos(pi * step / steps)) / 2
+
+
+@dataclass(frozen=True)
+class _Search:
+    model: Model
+    clean: Tensor
+    threat: Threat
+    aim: toolkit.Aim
+    ball: Ball
+    best: toolkit.Best
+
+    def run(self, start: Tensor, steps: int, loss: Callable[[Tensor], Tensor]) -> Tensor:
+        """Raise the loss within a ball that shrinks on success and grows on failure."""
+        clean, ball, points = self.clean, self.ball, start
+        radius = ball.size(start - clean)
+        found = torch.zeros_like(radius, dtype=torch.bool)
+        for step in range(steps):
+            logits, gradient = toolkit.loss_gradient(
+                self.model, points, self.aim.classes, lambda logits, _: loss(logits)
+            )
+            fooled, change = self.aim.margin(logits) > _CLEAR, _faded(_CHANGE, step, steps)
+            self.best.offer(points, torch.where(fooled, -ball.distance(clean, points), -torch.inf))
+            # A lucky draw on the clean cloud gives no radius to go on from.
+            found |= fooled & (radius > 0)
+            growth = change * (_CAUTION if self.model.is_random else 1) * radius
+            need = ball.need(gradient, loss(logits).abs() / 2).nan_to_num(0.0, 0.0, 0.0)
+            # Until the first success the ball grows by what the gradient suggests, within reason.
+            growth += torch.where(found, 0, need.clamp_max(radius + 1))
+            shrunk = radius.minimum(ball.size(points - clean)) * (1 - change)
+            radius = torch.where(fooled, shrunk, radius + growth)
+            offsets = points - clean + _faded(_STEP, step, steps) * ball.step(gradient, radius)
+            points = self.threat.project(clean, clean + ball.shrink(offsets, radius))
+        return points
+
+
+@about(changes="moves", goal="minimal", targeted=True)
+def minimal(
+    model: Model,
+    batch: Batch,
+    threat: Threat,
+    *,
+    distance: Literal["l2", "chamfer", "moved"] = "l2",
+    passes: Annotated[int, Field(ge=10)] = 500,
+    rivals: NonNegativeInt = 8,
+) -> Tensor:
+    """Find each sample's smallest perturbation, so that one run gives success at every budget.
+
+    The search is that of Pintor et al.'s fast minimum-norm attack. Short searches go towards any
+    wrong class and towards each of the likeliest, and the best of them is refined. On a random
+    model there is one search, for a cloud that fools most draws. Run it under `unbounded`,
+    where points keep within radius 1.5, and draw the curve with `report --figure budget`.
+
+    Args:
+        distance: What is minimised.
+        passes: The forward passes on each sample, at most.
+        rivals: The likeliest wrong classes that get a search of their own.
+    """
+    clean, aim, model = batch.points, toolkit.Aim.of(batch, threat), model.averaged(1)
+    threat, best = threat.or_else(moved=clean.shape[1]), toolkit.Best(clean)
+    search = _Search(model, clean, threat, aim, BALLS[distance], best)
+    if model.is_random:
+        return search.run(clean, passes, aim.log_odds)
+    losses = [aim.log_odds]
+    if not threat.targeted:
+        with torch.no_grad():
+            wrong = model(clean).scatter(1, batch.labels[:, None], -torch.inf)
+        count = min(rivals, wrong.shape[1] - 1, passes // _SHORTEST - 2)
+        losses += [_lead(rival, batch.labels) for rival in wrong.topk(max(0, count)).indices.T]
+    steps = int((1 - _REFINING) * (passes - 1)) // len(losses)
+    last, *_ = [search.run(clean, steps, loss) for loss in losses]
+    last = search.run(best.or_else(last), passes - 1 - steps * len(losses), aim.margin)
+    return best.or_else(last)
+
+
+def _lead(rivals: Tensor, labels: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda logits: (logits.gather(1, rivals[:, None]) - logits.gather(1, labels[:, None]))[
+        :, 0
+    ]
