@@ -62,14 +62,10 @@ def geoa3(
         chamfer = outward.mean(1) + ops.nearest(clean, points)[0].mean(1)
         return chamfer + hausdorff_weight * outward.amax(1) + curvature_weight * change
 
-    def begin() -> toolkit.ProjectedAdam:
-        start = clean + 1e-7 * batch.draws.normal(*clean.shape[1:])
-        return toolkit.ProjectedAdam(threat, clean, start, lr=lr)
-
     return toolkit.minimise(
         model,
         aim,
-        begin,
+        lambda: toolkit.ProjectedAdam.near(batch, threat, lr=lr),
         penalty,
         rounds=rounds,
         steps=steps,

@@ -48,8 +48,7 @@ def knn(
             return points
         return points - ((points - clean) * normals).sum(-1, keepdim=True).clamp_max(0) * normals
 
-    start = clean + 1e-7 * batch.draws.normal(*clean.shape[1:])
-    adam = toolkit.ProjectedAdam(threat, clean, start, lr=lr, constrain=outside)
+    adam = toolkit.ProjectedAdam.near(batch, threat, lr=lr, constrain=outside)
     for _ in range(steps):
         spreads = toolkit.spread(adam.points, k)
         straying = (spreads * toolkit.outliers(spreads.detach(), alpha)).sum(1)

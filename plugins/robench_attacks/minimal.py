@@ -87,7 +87,7 @@ def minimal(
     search = _Search(model, clean, threat, aim, BALLS[distance], best)
     if model.is_random:
         return search.run(clean, passes, aim.log_odds)
-    losses = [aim.log_odds]
+    losses: list[Callable[[Tensor], Tensor]] = [aim.log_odds]
     if not threat.targeted:
         with torch.no_grad():
             wrong = model(clean).scatter(1, batch.labels[:, None], -torch.inf)

@@ -24,8 +24,7 @@ def fool_both(
     clean, aim = batch.points, toolkit.Aim.of(batch, threat)
     best = toolkit.Best(clean)
     for _ in range(rounds):
-        start = clean + 1e-7 * batch.draws.normal(*clean.shape[1:])
-        adam = toolkit.ProjectedAdam(threat, clean, start, lr=lr)
+        adam = toolkit.ProjectedAdam.near(batch, threat, lr=lr)
         for _ in range(steps):
             own = model(adam.points)
             other = model(view(adam.points)) if gamma else own

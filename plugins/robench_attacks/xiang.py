@@ -39,14 +39,10 @@ def perturb(
     """
     clean = batch.points
 
-    def begin() -> toolkit.ProjectedAdam:
-        start = clean + 1e-7 * batch.draws.normal(*clean.shape[1:])
-        return toolkit.ProjectedAdam(threat, clean, start, lr=lr)
-
     return toolkit.minimise(
         model,
         toolkit.Aim.of(batch, threat),
-        begin,
+        lambda: toolkit.ProjectedAdam.near(batch, threat, lr=lr),
         lambda points: toolkit.l2(clean, points),
         rounds=rounds,
         steps=steps,

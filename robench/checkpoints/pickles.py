@@ -60,8 +60,9 @@ def _class_names(contents: Mapping[str, Any]) -> tuple[str, ...]:
         if isinstance(names, Mapping):
             places = {place: name for name, place in names.items() if isinstance(place, int)}
             names = [places.get(place) for place in range(len(names))]
-        named = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-        if named and len(set(names)) == len(names) > 1:
+        if not isinstance(names, list | tuple):
+            continue
+        if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) > 1:
             return tuple(names)
     return ()
 

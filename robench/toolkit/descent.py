@@ -1,10 +1,12 @@
 """Adam within a threat."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from robench.batch import Batch
 from robench.threats.threat import Threat
 from robench.toolkit.budget import capped_rate, feasible_gradient
 
@@ -34,6 +36,12 @@ class ProjectedAdam:
         self.points = threat.project(clean, start).clone().requires_grad_()
         rate = lr if self._adds else capped_rate(threat, clean, lr)
         self._adam = torch.optim.Adam([self.points], lr=rate, fused=True)
+
+    @classmethod
+    def near(cls, batch: Batch, threat: Threat, **settings: Any) -> "ProjectedAdam":
+        """Start a hair away from the clean clouds, where a distance has a gradient."""
+        start = batch.points + 1e-7 * batch.draws.normal(*batch.points.shape[1:])
+        return cls(threat, batch.points, start, **settings)
 
     def step(self, losses: Tensor) -> None:
         """Lower each sample's loss, which was computed from `points`."""
