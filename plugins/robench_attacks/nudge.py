@@ -6,13 +6,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from robench import Batch, Model, Threat, about, toolkit
+from robench_attacks.counts import allowed
 
 CITATION = "Zhao, Shumailov, Mullins, Anderson, Nudge attacks on point-cloud DNNs, arXiv 2011.11637"
-
-
-def points_to_move(threat: Threat, asked: int | None, usual: int) -> int:
-    """As many as were asked for and the threat allows."""
-    return min((count for count in (asked, threat.moved) if count is not None), default=usual)
 
 
 @about(citation=CITATION, changes="moves", targeted=True, stops_early=True)
@@ -34,7 +30,7 @@ def nudge(
         steps: Gradient steps on the chosen points.
         scouting: Gradient steps on all points, over which each one's gradient is summed.
     """
-    count = points_to_move(threat, points, usual=50)
+    count = allowed(points, threat.moved, usual=50)
     threat = threat.or_else(moved=count)
     stride = toolkit.point_reach(threat, batch.points.shape[1]) / scouting
     scout, pull = batch.points, torch.zeros_like(batch.points)

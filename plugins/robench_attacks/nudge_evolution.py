@@ -7,7 +7,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from robench import Batch, Model, Threat, about, toolkit
-from robench_attacks.nudge import CITATION, points_to_move
+from robench_attacks.counts import allowed
+from robench_attacks.nudge import CITATION
 
 
 @about(citation=CITATION, access="scores", changes="moves", targeted=True, stops_early=True)
@@ -36,7 +37,7 @@ def nudge_evolution(
         crossover: The chance that a gene comes from the mutant.
     """
     clean, draws, size = batch.points, batch.draws, batch.points.shape[1]
-    count = min(points_to_move(threat, points, usual=10), size)
+    count = min(allowed(points, threat.moved, usual=10), size)
     threat = threat.or_else(moved=count)
     reach, aim = toolkit.point_reach(threat, size), toolkit.Aim.of(batch, threat)
     if threat.queries:

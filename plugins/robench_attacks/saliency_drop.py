@@ -5,6 +5,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from robench import Batch, Clouds, Model, Threat, about, toolkit
+from robench_attacks.counts import allowed
 
 
 @about(
@@ -32,8 +33,7 @@ def saliency_drop(
         alpha: The power of a point's distance from the median, by which its score is weighted.
     """
     clean = batch.points
-    asked = min((count for count in (points, threat.dropped) if count is not None), default=200)
-    count = min(asked, clean.shape[1] - 1)
+    count = min(allowed(points, threat.dropped, usual=200), clean.shape[1] - 1)
     kept = torch.ones_like(clean[..., 0], dtype=torch.bool)
     untried = kept.clone()
     for done in range(0, count, at_once):

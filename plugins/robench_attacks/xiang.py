@@ -7,6 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from robench import Batch, Model, Threat, about, ops, toolkit
+from robench_attacks.counts import allowed
 
 CITATION = "Xiang, Qi, Li, Generating 3D adversarial point clouds, CVPR 2019"
 
@@ -64,11 +65,6 @@ def begin_adding(batch: Batch, threat: Threat, new: Tensor, lr: float) -> toolki
     return toolkit.ProjectedAdam(threat, batch.points, start, lr=lr)
 
 
-def may_add(threat: Threat, wanted: int) -> int:
-    """As many points as are wanted and the threat allows."""
-    return wanted if threat.added is None else min(wanted, threat.added)
-
-
 @about(citation=CITATION, changes="adds", goal="minimal", targeted=True, stops_early=True)
 def add(
     model: Model,
@@ -93,7 +89,7 @@ def add(
         lr: Adam's rate.
     """
     clean = batch.points
-    if not (count := may_add(threat, points)):
+    if not (count := allowed(points, threat.added)):
         return clean
     seeds = critical_points(model, batch, threat, count)
 

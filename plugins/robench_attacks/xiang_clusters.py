@@ -7,7 +7,8 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from robench import Batch, Model, Threat, about, toolkit
-from robench_attacks.xiang import CITATION, begin_adding, critical_points, may_add
+from robench_attacks.counts import allowed
+from robench_attacks.xiang import CITATION, begin_adding, critical_points
 
 # DBSCAN on the most critical points, as in IF-Defense's code.
 _CANDIDATES, _REACH, _LEAST_NEIGHBOURS = 128, 0.2, 3
@@ -15,8 +16,8 @@ _CANDIDATES, _REACH, _LEAST_NEIGHBOURS = 128, 0.2, 3
 
 def shares(threat: Threat, groups: int, size: int) -> tuple[int, int]:
     """How many groups, and of what size, the threat allows."""
-    groups = may_add(threat, groups)
-    return groups, may_add(threat, groups * size) // max(1, groups)
+    groups = allowed(groups, threat.added)
+    return groups, allowed(groups * size, threat.added) // max(1, groups)
 
 
 def critical_clusters(model: Model, batch: Batch, threat: Threat, groups: int, size: int) -> Tensor:

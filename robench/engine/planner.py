@@ -82,7 +82,7 @@ class _MatrixPlanner:
             )
         }
         victim = self._build(configured, list(grid.values()))
-        attacked = victim and self._build(made_on, list(grid.values()))
+        attacked = self._build(surrogate, list(grid.values())) if victim and surrogate else victim
         if victim is None or attacked is None:
             return
         bare = Opponent(attacked, attacked.is_random)
