@@ -20,6 +20,8 @@ class Verdicts:
         attacked_votes: The same for the attacked cloud.
         violations: `[B]`, true where the attack broke the threat.
         targets: Under a targeted threat, the classes to reach `[B]`; else None.
+        certified: Behind a defense that certifies, the class that it proves throughout the threat
+            `[B]`, or -1; else None.
     """
 
     labels: NDArray[np.int64]
@@ -27,12 +29,14 @@ class Verdicts:
     attacked_votes: NDArray[np.int64]
     violations: NDArray[np.bool_]
     targets: NDArray[np.int64] | None = None
+    certified: NDArray[np.int64] | None = None
 
     @classmethod
     def stored(cls, columns: Mapping[str, NDArray[Any]]) -> "Verdicts":
         """From the columns of a cell in a run folder."""
         votes = columns["clean_votes"], columns["attacked_votes"]
-        return cls(columns["label"], *votes, columns["violation"] != "", columns.get("target"))
+        optional = columns.get("target"), columns.get("certified")
+        return cls(columns["label"], *votes, columns["violation"] != "", *optional)
 
     @property
     def clean_right(self) -> NDArray[np.bool_]:

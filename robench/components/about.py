@@ -30,6 +30,7 @@ class About(BaseModel):
     targeted: bool = False
     stops_early: bool = False
     refuses: Callable[..., str | None] | None = None
+    certifies: Callable[..., Any] | None = None
     order_dependent: bool | None = None
     summary: Summary = "mean"
     shown: Shown = "always"
@@ -45,6 +46,7 @@ def about(
     targeted: bool = False,
     stops_early: bool = False,
     refuses: Callable[..., str | None] | None = None,
+    certifies: Callable[..., Any] | None = None,
     order_dependent: bool | None = None,
     summary: Summary = "mean",
     shown: Shown = "always",
@@ -64,6 +66,8 @@ def about(
             bounded threat, the referee may take a sample's first success as its result.
         refuses: Attacks: `refuses(threat, options)` says why it cannot work under a threat, or
             returns None. It is asked before the run.
+        certifies: Defenses: `certifies(points, model, draws, threat, options)` gives the class
+            that is proven for each clean cloud throughout the threat, or -1.
         order_dependent: Victims: whether the order of the points matters. Left out, it is found
             by trial.
         summary: Metrics: `rate` (a share, with its interval), `mean` (over all samples) or

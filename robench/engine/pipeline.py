@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from robench.components.networks import are_probabilities, classes_of, frozen_co
 from robench.draws import Draws
 from robench.engine.isolation import generators_state, isolated
 from robench.errors import RobenchError
+from robench.threats.threat import Threat
 
 # Far over float32 rounding, and far under what another order of sampling does.
 _SAME_LOGITS = 1e-4
@@ -98,7 +98,7 @@ class Pipeline:
 
     def around(self, victim: Classifier, points: Tensor, draws: Draws, shuffles: Draws) -> Tensor:
         """The logits of a defense that wraps, with `victim` as its model."""
-        model = partial(_for_wrapper, victim, shuffles)
+        model = WrappedVictim(victim, shuffles, self.victim.classes, self.victim.class_count)
         return logits_of(self.defense(points, model=model, **self._injected(draws)), len(points))
 
     def defend(self, points: Tensor, draws: Draws) -> Clouds:
@@ -110,6 +110,15 @@ class Pipeline:
         if len(defended) != len(points):
             raise RobenchError(f"the defense returned {len(defended)} clouds for {len(points)}")
         return defended
+
+    def certify(self, points: Tensor, threat: Threat, draws: Draws) -> Tensor:
+        """The class that the defense proves for each cloud throughout the threat, or -1."""
+        assert self.defense.about.certifies
+        model = WrappedVictim(self.victim, draws, self.victim.classes, self.victim.class_count)
+        proven = self.defense.about.certifies(points, model, draws, threat, self.defense.options)
+        if (proven := torch.as_tensor(proven)).shape != (len(points),):
+            raise RobenchError("`certifies` must return one class for each cloud")
+        return proven.long()
 
     def _injected(self, draws: Draws) -> dict[str, Any]:
         return {"draws": draws} if self.defense.takes("draws") else {}
@@ -137,7 +146,16 @@ class Pipeline:
         return declared or drew or not torch.equal(*answers)
 
 
-def _for_wrapper(victim: Classifier, shuffles: Draws, points: Any) -> Tensor:
-    """A voting defense may ask about any number of clouds at once."""
-    clouds = Clouds.of(points)
-    return victim(clouds, shuffles[torch.arange(len(clouds)) % len(shuffles)])
+@dataclass(frozen=True, eq=False)
+class WrappedVictim:
+    """The `model` of a defense that wraps. `classes` is empty if the victim names none."""
+
+    _classify: Classifier
+    _shuffles: Draws
+    classes: tuple[str, ...]
+    class_count: int
+
+    def __call__(self, points: Any) -> Tensor:
+        """A voting defense may ask about any number of clouds at once."""
+        clouds, shuffles = Clouds.of(points), self._shuffles
+        return self._classify(clouds, shuffles[torch.arange(len(clouds)) % len(shuffles)])

@@ -136,6 +136,14 @@ class Referee:
                     votes[row, draw] = int(logits.argmax())
         return votes
 
+    def certificates(self, pipeline: Pipeline, threat: Threat, ids: Sequence[str]) -> Columns:
+        """The class that the defense proves for each clean cloud, if it gives such proofs."""
+        if not pipeline.defense.about.certifies:
+            return {}
+        with isolated(derive_seed(self.seed, *ids, "certify"), self.device, gradients=False):
+            proven = pipeline.certify(self.clean(ids), threat, self._draws(ids, "certify"))
+        return {"certified": proven.cpu().numpy()}
+
     def _batch(self, victim: Victim, ids: Sequence[str]) -> Batch:
         normals = self.dataset.normals
         return Batch(

@@ -120,6 +120,7 @@ class Runner:
             changed_ids = [ids[row] for row in changed]
             changed_votes = referee.votes(cell.pipeline, clouds[changed], changed_ids, record.draws)
             seconds = time.perf_counter() - started
+            certificates = referee.certificates(cell.pipeline, job.threat, ids)
         except (Exception, SystemExit) as error:
             self._stop(error, f"{record.victim} behind {record.defense}", [cell])
             return
@@ -134,6 +135,7 @@ class Runner:
             "clean_votes": clean_votes,
             "attacked_votes": attacked_votes,
             "judge_seconds": np.full(len(ids), seconds / len(ids)),
+            **certificates,
         }
         if job.threat.targeted:
             columns["target"] = referee.targets(cell.pipeline.victim, ids)
