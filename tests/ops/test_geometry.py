@@ -47,10 +47,11 @@ def test_knn_is_exact_far_from_the_origin():
     assert ops.knn(points, points, 4)[0, :, 0].tolist() == list(range(200))
 
 
-def test_knn_of_a_large_cloud():
+@pytest.mark.parametrize("k", [2, 70])
+def test_knn_of_a_large_cloud(k):
     points = torch.randn(1, 3000, 3)
-    index = ops.knn(points, points, 2)
-    assert (index[:, -50:].numpy() == distances(points[:, -50:], points).argsort()[..., :2]).all()
+    index = ops.knn(points[:, -400:], points, k)
+    assert (index[:, -50:].numpy() == distances(points[:, -50:], points).argsort()[..., :k]).all()
 
 
 @pytest.mark.parametrize("make", [torch.randn, lattice])
@@ -106,19 +107,47 @@ def test_gather():
 @pytest.mark.parametrize("poison", [torch.nan, torch.inf, -torch.inf, 3e38, 1e20])
 @pytest.mark.parametrize("share", [0.05, 1.0])
 def test_indices_stay_in_range_whatever_the_values(poison, share):
-    features = torch.randn(2, 70, 8).masked_fill(torch.rand(2, 70, 8) < share, poison)
+    features = torch.randn(2, 140, 8).masked_fill(torch.rand(2, 140, 8) < share, poison)
     points = features[..., :3]
     for index in (
         ops.knn(points, points, 64),
+        ops.knn(points, points, 5),
         ops.knn(features, features, 20),
         ops.nearest(points, points)[1],
-        ops.farthest_points(points, 90),
+        ops.farthest_points(points, 150),
         ops.ball_query(points, points, 0.5, 16),
-        ops.ball_query(points, points, torch.inf, 90),
+        ops.ball_query(points, points, torch.inf, 150),
     ):
-        assert 0 <= index.min() <= index.max() < 70
+        assert 0 <= index.min() <= index.max() < 140
 
 
 def test_empty_batches_and_queries():
     assert ops.knn(torch.zeros(0, 5, 3), torch.zeros(0, 9, 3), 2).shape == (0, 5, 2)
     assert ops.nearest(torch.zeros(2, 0, 3), torch.zeros(2, 9, 3))[0].shape == (2, 0)
+
+
+def flat(*shape):
+    return torch.randn(shape) * torch.tensor([1.0, 1e-3, 0.0])
+
+
+@pytest.mark.parametrize("make", [torch.randn, lattice, flat, torch.zeros])
+@pytest.mark.parametrize(("size", "k"), [(2, 1), (65, 5), (1000, 1), (1000, 20), (4200, 3)])
+def test_the_tree_breaks_ties_as_brute_force_does(form, make, size, k):
+    if form == "plain":
+        pytest.skip("torch's top-k leaves ties open")
+    queries, points = 1.25 * make(2, 130, 3), make(2, size, 3)
+    x, y, z = (queries[:, :, None] - points[:, None]).square().unbind(3)
+    assert torch.equal(ops.knn(queries, points, k), (x + y + z).argsort(stable=True)[..., :k])
+
+
+@pytest.mark.parametrize("make", [torch.randn, lattice])
+def test_farthest_points_of_a_large_cloud(make):
+    points = make(2, 4200, 3)
+    for chosen, cloud in zip(
+        ops.farthest_points(points, 400).tolist(), points.numpy(), strict=True
+    ):
+        expected, gaps = [0], np.float32(np.inf)
+        while len(expected) < 400:
+            x, y, z = np.square(cloud - cloud[expected[-1]]).T
+            expected.append((gaps := np.minimum(gaps, x + y + z)).argmax())
+        assert chosen == expected

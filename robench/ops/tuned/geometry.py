@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, from_numpy
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from robench.ops.tuned import threads
+from robench.ops.tuned import threads, trees
 from robench.ops.tuned.arrays import array, blocks, empty, padded, panels, tile_scratch
 from robench.ops.tuned.kernels import Array, geometry
 from robench.ops.tuned.kernels.lanes import LANES
@@ -17,43 +16,61 @@ from robench.ops.tuned.kernels.tiles import ROWS
 
 # Beyond these a squared length, or its inverse, leaves the range of float32.
 _SHORTEST, _LONGEST = 1e-18, 1e18
+# From these counts on, a tree repays its building.
+_TREE_QUERIES, _TREE_SAMPLES, _TREE_POINTS = 128, 256, 1536
+# From these sizes on SciPy's tree wins: over the kernels, and for k > 64 over the plain form.
+_SCIPY_POINTS, _SCIPY_POINTS_FOR_MANY = 150_000, 2048
 
 
 def knn(queries: Tensor, points: Tensor, k: int) -> Tensor | None:
-    if not _alike(queries, points) or points.shape[2] < 3:
+    if not _alike(queries, points) or points.shape[2] < 3 or k < 1:
         return None
+    size, k = points.shape[1], min(k, points.shape[1])
+    out = empty(*queries.shape[:2], k, dtype=np.int64)
+    tree_pays = _in_space(points) and queries.shape[1] >= _TREE_QUERIES
+    suits_scipy = size >= (_SCIPY_POINTS if k <= LANES else _SCIPY_POINTS_FOR_MANY)
+    if tree_pays and suits_scipy and _finite(queries) and _finite(points):
+        trees.scipy_knn(array(queries), array(points), out)
+    elif k > LANES:
+        return None
+    elif tree_pays and 2 * k * k <= size:
+        trees.knn(array(queries), _axes(points), out)
+    else:
+        _compare_all(queries, points.detach(), out)
+    return from_numpy(out)
+
+
+def _compare_all(queries: Tensor, points: Tensor, out: Array) -> None:
     clouds, size, channels = points.shape
-    if not 1 <= (k := min(k, size)) <= LANES:
-        return None
-    out, length = empty(*queries.shape[:2], k, dtype=np.int64), panels(size) * LANES
+    length = panels(size) * LANES
 
     def scratch() -> tuple[Array, ...]:
         return empty(length), empty(length + LANES), np.empty(length, np.int64)
 
-    if channels > 3:
-        points, tiles = points.detach(), tile_scratch(channels, size)
-        norms = padded(points.square().sum(dim=2) / 2, math.inf).unflatten(1, (-1, LANES))
-        threads.run(
-            geometry.feature_knn,
-            clouds * -(-queries.shape[1] // ROWS),
-            *(array(queries), blocks(points.mT), array(norms), out),
-            scratch=lambda: scratch() + tiles(),
-        )
-        return from_numpy(out)
-    tasks, args = clouds * queries.shape[1], (array(queries), _axes(points), out)
-    if k == 1:
-        threads.run(geometry.nearest, tasks, *args, scratch=lambda: (empty(length),))
-    else:
-        threads.run(geometry.knn, tasks, *args, scratch=scratch)
-    return from_numpy(out)
+    if channels == 3:
+        tasks = clouds * queries.shape[1]
+        threads.run(geometry.knn, tasks, array(queries), _axes(points), out, scratch=scratch)
+        return
+    tiles = tile_scratch(channels, size)
+    norms = padded(points.square().sum(dim=2) / 2, math.inf).unflatten(1, (-1, LANES))
+    threads.run(
+        geometry.feature_knn,
+        clouds * -(-queries.shape[1] // ROWS),
+        *(array(queries), blocks(points.mT), array(norms), out),
+        scratch=lambda: scratch() + tiles(),
+    )
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor | None:
     if not _in_space(points) or count < 1:
         return None
-    gaps = padded(points.new_full(points.shape[:2], math.inf), -1)
-    out = empty(len(points), count, dtype=np.int64)
-    threads.run(geometry.farthest_points, len(out), array(points), _axes(points), array(gaps), out)
+    out, axes = empty(len(points), count, dtype=np.int64), _axes(points)
+    if points.shape[1] >= _TREE_POINTS and count >= _TREE_SAMPLES and _finite(points):
+        trees.farthest_points(array(points), axes, out)
+    else:
+        gaps = np.full_like(axes[:, 0], np.inf, order="C")
+        gaps[:, points.shape[1] :] = -1
+        threads.run(geometry.farthest_points, len(out), array(points), axes, gaps, out)
     return from_numpy(out)
 
 
@@ -96,7 +113,16 @@ class _Density(Function):
 
 
 def _axes(points: Tensor) -> Array:
-    return array(padded(points.detach().mT, torch.inf))
+    """A copy of the coordinates, axis by axis, padded with infinity."""
+    clouds, size, _ = points.shape
+    axes = empty(clouds, 3, panels(size) * LANES)
+    axes[..., :size], axes[..., size:] = points.numpy(force=True).swapaxes(1, 2), np.inf
+    return axes
+
+
+def _finite(points: Tensor) -> bool:
+    """Whether squared distances are, too."""
+    return bool(np.abs(points.numpy(force=True)).max() < _LONGEST)
 
 
 def _in_space(points: Tensor) -> bool:

@@ -15,9 +15,8 @@ Array = NDArray[Any]
 
 # Kernels allocate nothing, so they can do without reference counts, which threads contend for.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SHARED_CODE = zlib.crc32(
-    b"".join(Path(__file__).with_stem(name).read_bytes() for name in ("__init__", "lanes", "tiles"))
-)
+_SHARED = ("__init__", "distances", "lanes", "tiles")
+_SHARED_CODE = zlib.crc32(b"".join(Path(__file__).with_stem(name).read_bytes() for name in _SHARED))
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

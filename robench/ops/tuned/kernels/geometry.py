@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from robench.ops.tuned.kernels import Array, helper, kernel
+from robench.ops.tuned.kernels.distances import squared_distances
 from robench.ops.tuned.kernels.lanes import (
     LANES,
     count,
@@ -26,15 +27,6 @@ from robench.ops.tuned.kernels.lanes import (
     total,
 )
 from robench.ops.tuned.kernels.tiles import ROWS, multiply, read
-
-
-@helper
-def _squared_distances(axes: Array, block: int, point: Array) -> Any:
-    """From a point to 64 others, rounded as the plain form rounds them."""
-    x = load(axes, (0, block)) - spread(point, (0,))
-    y = load(axes, (1, block)) - spread(point, (1,))
-    z = load(axes, (2, block)) - spread(point, (2,))
-    return x * x + y * y + z * z
 
 
 @helper
@@ -95,7 +87,7 @@ def knn(
         cloud, query = task // queries.shape[1], task % queries.shape[1]
         minima = fill(np.inf)
         for block in range(0, len(scores), LANES):
-            distances = _squared_distances(axes[cloud], block, queries[cloud, query])
+            distances = squared_distances(axes[cloud], block, queries[cloud, query])
             distances = lesser(distances, fill(np.inf))
             store(scores, (block,), distances)
             minima = lesser(distances, minima)
@@ -130,27 +122,6 @@ def feature_knn(
 
 
 @kernel
-def nearest(queries: Array, axes: Array, out: Array, scores: Array, start: int, stop: int) -> None:
-    """A task is a query."""
-    for task in range(start, stop):
-        cloud, query = task // queries.shape[1], task % queries.shape[1]
-        minima = fill(np.inf)
-        for block in range(0, len(scores), LANES):
-            distances = _squared_distances(axes[cloud], block, queries[cloud, query])
-            store(scores, (block,), distances)
-            minima = lesser(distances, minima)
-        least = -largest(fill(0) - minima)
-        lanes, place = minima == fill(least), len(scores)
-        while lanes and least < np.inf:
-            for candidate in range(first(lanes), place, LANES):
-                if scores[candidate] == least:
-                    place = candidate
-                    break
-            lanes = rest(lanes)
-        out[cloud, query, 0] = place % len(scores)
-
-
-@kernel
 def farthest_points(
     points: Array, axes: Array, gaps: Array, out: Array, start: int, stop: int
 ) -> None:
@@ -160,7 +131,7 @@ def farthest_points(
         for step in range(1, out.shape[1]):
             maxima = fill(0)
             for block in range(0, gaps.shape[1], LANES):
-                distances = _squared_distances(axes[cloud], block, points[cloud, latest])
+                distances = squared_distances(axes[cloud], block, points[cloud, latest])
                 distances = lesser(distances, load(gaps, (cloud, block)))
                 store(gaps, (cloud, block), distances)
                 maxima = greater(distances, maxima)
@@ -183,7 +154,7 @@ def ball_query(
         members, found = out[cloud, centre], 0
         members[0] = 0
         for block in range(0, axes.shape[2], LANES):
-            bits = _squared_distances(axes[cloud], block, centres[cloud, centre]) <= fill(limit)
+            bits = squared_distances(axes[cloud], block, centres[cloud, centre]) <= fill(limit)
             while bits and found < len(members):
                 members[found] = block + first(bits)
                 found, bits = found + 1, rest(bits)
@@ -215,7 +186,7 @@ def gaussian_sums(
         cloud, point = task // points.shape[1], task % points.shape[1]
         sums = fill(0)
         for block in range(0, axes.shape[2], LANES):
-            distances = _squared_distances(axes[cloud], block, points[cloud, point])
+            distances = squared_distances(axes[cloud], block, points[cloud, point])
             sums = sums + _exp2(distances * fill(rate))
         out[cloud, point] = total(sums)
 
@@ -229,7 +200,7 @@ def gaussian_pulls(
     for task in range(start, stop):
         cloud, point = task // points.shape[1], task % points.shape[1]
         for block in range(0, len(scores), LANES):
-            distances = _squared_distances(axes[cloud], block, points[cloud, point])
+            distances = squared_distances(axes[cloud], block, points[cloud, point])
             both = load(grad, (cloud, block)) + spread(grad, (cloud, point))
             store(scores, (block,), both * _exp2(distances * fill(rate)))
         for padding in range(points.shape[1], len(scores)):
