@@ -88,6 +88,7 @@ class Report(BaseModel):
     against: str | None = None
     across: Across | None = None
     mce: str | None = None
+    defenses: bool = False
     figure: FigureName | None = None
     ids: Several = []
     dataset: Several = []
@@ -100,9 +101,13 @@ class Report(BaseModel):
 
 
 class Suite(Choices):
-    """Choices for one matrix, or those that several `[[matrix]]` tables share."""
+    """Choices for one matrix, or those that several `[[matrix]]` tables share.
+
+    A victim or defense is ranked once `ranking_attack` has run on it adaptively.
+    """
 
     description: str = ""
+    ranking_attack: str = ""
     matrix: list[Choices] = []
     report: list[Report] = []
 
@@ -142,11 +147,21 @@ def load_suite(name: str | Path) -> Suite:
     return checked(Suite, values, str(path))
 
 
+def ranking_attack() -> str:
+    """The standard suite's, so that a rank means the same in every table."""
+    return load_suite("standard").ranking_attack
+
+
 def suite_for(name: str | Path | None, given: Choices) -> Suite:
     """What was given, over the named suite, over the defaults. With no component named: `quick`."""
     if name is None and not (given.victims or given.attacks or given.defenses):
         name = "quick"
     suite = Suite() if name is None else load_suite(name)
+    if suite.ranking_attack not in ("", standard := ranking_attack()):
+        raise RobenchError(
+            f"suite {name}: ranking_attack='{suite.ranking_attack}': every rank rests on the "
+            f"standard suite's, '{standard}'; leave the key out"
+        )
     defaults = load_suite("default").over(Choices(threats=load_suite("standard").threats))
     matrices = [given.over(each.over(suite.over(defaults))) for each in suite.matrix or [Choices()]]
     return Suite(matrix=matrices, report=suite.report)

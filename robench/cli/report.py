@@ -42,6 +42,11 @@ def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
 )
 @click.option("--samples", is_flag=True, help="A row for each sample (json and csv).")
 @click.option("--by-class", is_flag=True, help="Split each cell by the samples' class.")
+@click.option(
+    "--defenses",
+    is_flag=True,
+    help="Only the table of victims and defenses, by their worst case; also as json or csv.",
+)
 @click.option("--time", is_flag=True, help="Show the attack's time for one sample too.")
 @click.option(
     "--across",

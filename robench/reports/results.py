@@ -13,6 +13,7 @@ from robench.errors import RobenchError, did_you_mean
 from robench.reports import documents
 from robench.reports.boards import Board
 from robench.reports.corruption import corruption_errors
+from robench.reports.defenses import defense_tables
 from robench.reports.export import export
 from robench.reports.flags import flags_of
 from robench.reports.picking import pick
@@ -36,6 +37,13 @@ def load(folder: str | Path) -> "Results":
     """Open a run folder."""
     path = Path(folder).expanduser()
     return Results(path, cells_of(path, Manifest.read(path)))
+
+
+def _frame(rows: list[Row]) -> "DataFrame":
+    from pandas import DataFrame
+
+    frame = DataFrame(rows)
+    return frame.astype({name: float for name in frame if frame[name].isna().all()})
 
 
 class Results:
@@ -72,10 +80,29 @@ class Results:
 
     def table(self) -> "DataFrame":
         """One row for each cell. Rates are fractions."""
-        from pandas import DataFrame
+        return _frame(list(self._rows.values()))
 
-        frame = DataFrame(list(self._rows.values()))
-        return frame.astype({name: float for name in frame if frame[name].isna().all()})
+    def defenses(self) -> "DataFrame":
+        """One row for each victim and defense under each threat: its worst cases, and its rank."""
+        return _frame([row for rows, _ in self._summaries(defenses=True) for row in rows])
+
+    @property
+    def _whole(self) -> Sequence[Cell]:
+        return self._source._whole if self._source else self._cells
+
+    @property
+    def _is_split(self) -> bool:
+        return any(cell.whole is not cell for cell in self._cells)
+
+    def _summaries(
+        self, *, mce: str | None = None, defenses: bool = False
+    ) -> list[tuple[list[Row], Board]]:
+        """The tables whose rows are not cells."""
+        if defenses and (mce or self._is_split):
+            raise RobenchError("--defenses is a table of its own; leave out --mce and --by-class")
+        if mce:
+            return list(corruption_errors(self._cells, mce))
+        return defense_tables(self._cells, self._whole)
 
     def samples(self) -> "DataFrame":
         """One row for each sample of each finished cell."""
@@ -105,6 +132,7 @@ class Results:
         samples: bool = False,
         across: Across | None = None,
         mce: str | None = None,
+        defenses: bool = False,
     ) -> str:
         """The report as `table`, `json`, `csv`, `md` or `latex`.
 
@@ -115,21 +143,24 @@ class Results:
             samples: A row for each sample, not for each cell; JSON and CSV only.
             across: Show one figure, with a column for each `victim`, `attack` and so on.
             mce: Show corruption errors, relative to those of this victim.
+            defenses: Show only the table of victims and defenses.
         """
         if format not in (formats := ["table", *_ROW_FORMATS, *_BOARD_FORMATS]):
             raise RobenchError(f"unknown format '{format}' {did_you_mean(format, formats)}")
-        if samples and (mce or format not in _ROW_FORMATS):
-            raise RobenchError("a row for each sample needs the format json or csv, and no --mce")
+        if samples and (mce or defenses or format not in _ROW_FORMATS):
+            raise RobenchError(
+                "a row for each sample needs the format json or csv, and no --mce or --defenses"
+            )
         if format in _ROW_FORMATS:
             if columns or across:
                 raise RobenchError(
                     f"{format} holds every column; --column and --across are for the tables"
                 )
-            if mce:
-                tables = corruption_errors(self._cells, mce)
+            if mce or defenses:
+                tables = self._summaries(mce=mce, defenses=defenses)
                 return _ROW_FORMATS[format]([row for rows, _ in tables for row in rows])
             return _ROW_FORMATS[format](self._sample_rows() if samples else [*self._rows.values()])
-        layout: dict[str, Any] = {"time": time, "across": across, "mce": mce}
+        layout: dict[str, Any] = {"time": time, "across": across, "mce": mce, "defenses": defenses}
         if format in _BOARD_FORMATS:
             return "\n".join(map(_BOARD_FORMATS[format], self._boards(columns, **layout)))
         text = io.StringIO()
@@ -138,17 +169,30 @@ class Results:
         return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
 
     def _boards(
-        self, columns: Sequence[str], *, time: bool, across: str | None, mce: str | None
+        self,
+        columns: Sequence[str],
+        *,
+        time: bool,
+        across: str | None,
+        mce: str | None,
+        defenses: bool,
     ) -> list[Board]:
         if across and across not in (known := get_args(Across)):
             raise RobenchError(
                 f"cannot lay a table across '{across}' {did_you_mean(across, known)}"
             )
-        if not mce:
-            return boards_of(self._rows, columns, time=time, across=across)
+        if not (mce or defenses):
+            boards = boards_of(self._rows, columns, time=time, across=across)
+            if columns or across or self._is_split:
+                return boards
+            tables = defense_tables(self._cells, self._whole, only_adaptive=True)
+            return boards + [board for _, board in tables]
         if columns or time or across:
-            raise RobenchError("--mce has its own columns; leave out --column, --time and --across")
-        return [board for _, board in corruption_errors(self._cells, mce)]
+            own = "--mce" if mce else "--defenses"
+            raise RobenchError(
+                f"{own} has its own columns; leave out --column, --time and --across"
+            )
+        return [board for _, board in self._summaries(mce=mce, defenses=defenses)]
 
     def check(
         self, columns: Sequence[str], against: str | None = None, mce: str | None = None
@@ -173,11 +217,13 @@ class Results:
         time: bool = False,
         across: Across | None = None,
         mce: str | None = None,
+        defenses: bool = False,
         console: Console | None = None,
     ) -> None:
         """Print the leaderboard, in colour and at the terminal's width."""
         console = console or Console()
-        for position, board in enumerate(self._boards(columns, time=time, across=across, mce=mce)):
+        boards = self._boards(columns, time=time, across=across, mce=mce, defenses=defenses)
+        for position, board in enumerate(boards):
             console.line(2 if position else 0)
             console.print(as_terminal(board, console.width))
 

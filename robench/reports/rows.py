@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robench.errors import RobenchError
-from robench.reports.statistics import shared_ranks, wilson_interval
+from robench.reports.statistics import rate_of, shared_ranks
 from robench.store.blocks import Blocks, Columns
 from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList
 from robench.verdicts import Verdicts, majority
@@ -226,12 +226,11 @@ def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
 
 
 def _summary(metric: MetricRecord, values: NDArray[np.float64]) -> Row:
-    middle = np.median if metric.summary == "median" else np.mean
-    figures = {metric.column: float(middle(values)) if len(values) else nan}
     if metric.summary == "rate":
-        interval = wilson_interval(int(values.sum()), len(values))
-        figures |= dict(zip((f"{metric.name}_low", f"{metric.name}_high"), interval, strict=True))
-    return {name: value if np.isfinite(value) else None for name, value in figures.items()}
+        return rate_of(metric.name, values == 1)
+    middle = np.median if metric.summary == "median" else np.mean
+    value = float(middle(values)) if len(values) else nan
+    return {metric.column: value if np.isfinite(value) else None}
 
 
 def ranks_of(cells: Sequence[Cell]) -> dict[Cell, int]:

@@ -21,6 +21,13 @@ def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
     return centre - reach if hits else 0.0, centre + reach if hits < trials else 1.0
 
 
+def rate_of(name: str, hits: NDArray[np.bool_]) -> dict[str, float | None]:
+    """A rate and its interval, as in a row. With no trials they are None."""
+    count, trials = int(hits.sum()), len(hits)
+    values = (count / trials, *wilson_interval(count, trials)) if trials else (None,) * 3
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+
 def paired_p_value(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
     """McNemar's exact two-sided test, of two sets of verdicts on the same samples."""
     fewer, more = sorted((int((first & ~second).sum()), int((second & ~first).sum())))

@@ -44,9 +44,12 @@ def boards_of(
 def _usual_columns(rows: dict[Cell, Row]) -> list[str]:
     kind = "unbounded" if next(iter(rows)).record.unbounded else "bounded"
     metrics = [metric for cell in rows for metric in cell.record.metrics]
+    usual = dict.fromkeys(metric.column for metric in metrics if metric.shown in ("always", kind))
+    filled = [name for name in usual if any(row.get(name) is not None for row in rows.values())]
     return [
         *["samples"] * any("class" in row for row in rows.values()),
-        *dict.fromkeys(metric.column for metric in metrics if metric.shown in ("always", kind)),
+        # A table of nothing but holes still needs a column to name them in.
+        *(filled or list(usual)[:1]),
         *["violations"] * any(row["violations"] for row in rows.values()),
     ]
 
@@ -76,7 +79,7 @@ def _list(rows: dict[Cell, Row], columns: list[str]) -> Board:
 
     def line(cell: Cell) -> Line:
         row = rows[cell]
-        figures = [_figure(row, name) for name in columns]
+        figures = [figure_of(row, name) for name in columns]
         if not cell.columns:
             figures = [Figure(_HOLES[row["status"]]), *[Figure("")] * (len(columns) - 1)]
         return Line(tuple(row.get(name, "") for name in names), figures, str(row["rank"] or ""))
@@ -96,7 +99,7 @@ def _grid(rows: dict[Cell, Row], column: str, across: str) -> Board:
     table: dict[tuple[str, ...], dict[str, Figure]] = defaultdict(dict)
     for cell in sorted(cells, key=_in_order(rows, varying).__getitem__):
         row = rows[cell]
-        figure = _figure(row, column) if cell.columns else Figure(_HOLES[row["status"]])
+        figure = figure_of(row, column) if cell.columns else Figure(_HOLES[row["status"]])
         table[tuple(row.get(name, "") for name in varying)][row[across]] = figure
     lines = [
         Line(key, [found.get(heading, Figure("")) for heading in headings])
@@ -111,7 +114,7 @@ def _grid(rows: dict[Cell, Row], column: str, across: str) -> Board:
     return Board(head, varying, shown, lines, notes_on(rows, [column]), max(0, len(varying) - 2))
 
 
-def _figure(row: Row, column: str) -> Figure:
+def figure_of(row: Row, column: str) -> Figure:
     value = row.get(column)
     if value is None:
         return Figure("-")
