@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from robench.hookspecs import hookimpl as hookimpl
     from robench.images import ImageModel as ImageModel
     from robench.judging.command import judge as judge
+    from robench.merging import merge as merge
     from robench.model import Model as Model
     from robench.ranking import Ranking as Ranking
     from robench.reports.escaping import for_spreadsheet as for_spreadsheet
+    from robench.reports.forecast import Forecast as Forecast
     from robench.reports.progress import Progress as Progress
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
@@ -47,6 +49,7 @@ _HOMES = {
     "Clouds": "clouds",
     "Dataset": "data",
     "Draws": "draws",
+    "Forecast": "reports.forecast",
     "ImageModel": "images",
     "Model": "model",
     "Progress": "reports.progress",
@@ -66,6 +69,7 @@ _HOMES = {
     "hookimpl": "hookspecs",
     "judge": "judging.command",
     "load": "reports.results",
+    "merge": "merging",
     "run": "api",
     "text_of": "text",
     "train": "training.command",

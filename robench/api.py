@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal, overload
 
 from torch import nn
 
@@ -12,12 +14,16 @@ from robench.components.catalog import Catalog, Use, read_dataset
 from robench.components.component import Configured, Kind
 from robench.components.plugins import Plugins
 from robench.data import Dataset
+from robench.engine.cluster import connected
 from robench.engine.devices import find_device
-from robench.engine.execution import execute
+from robench.engine.estimation import forecast
+from robench.engine.execution import Means, execute
 from robench.engine.failures import Failures
 from robench.engine.plan import Matrix
 from robench.engine.planner import make_plan
+from robench.engine.sharding import narrow, parse_shard
 from robench.errors import RobenchError
+from robench.reports.forecast import Forecast
 from robench.reports.progress import Progress
 from robench.reports.results import Results
 from robench.reports.rows import NAMES, RESERVED_COLUMNS, cells_of
@@ -27,7 +33,13 @@ from robench.threats.threat import Threat
 logger = logging.getLogger("robench")
 
 
+@overload
+def run(suite: str | Path | None = None, *, dry_run: Literal[True], **choices: Any) -> Forecast: ...
+@overload
 def run(
+    suite: str | Path | None = None, *, dry_run: Literal[False] = False, **choices: Any
+) -> Results: ...
+def run(  # type: ignore[misc]
     suite: str | Path | None = None,
     *,
     dataset: Any = None,
@@ -43,13 +55,17 @@ def run(
     ids: Sequence[str] = (),
     seed: int | None = None,
     draws: int | None = None,
-    batch_size: int = 16,
+    batch_size: int | None = None,
     device: str = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
+    shard: str | tuple[int, int] | None = None,
+    dry_run: bool = False,
     out: str | Path | None = None,
     plugins: Iterable[str | Path] = (),
     progress: bool = True,
     pdb: bool = False,
-) -> Results:
+) -> Results | Forecast:
     """Run a matrix. Components are the command line's strings, or the objects themselves.
 
     Args:
@@ -67,12 +83,18 @@ def run(
         ids: Take these samples.
         seed: Decides every random draw; 0 by default.
         draws: How often a random pipeline is asked about each cloud; 5 by default.
-        batch_size: Samples in one call of an attack, and in one stored block.
-        device: `cpu`, `cuda`, `cuda:1` or `auto`.
+        batch_size: Samples in one call of an attack, and in one stored block. By default 16,
+            or on a GPU as many as fit, up to 256.
+        device: `cpu`, `cuda`, `cuda:1`, `mps` or `auto`.
+        workers: Processes to work in; 1 is this one alone. By default a long run has one for each
+            core or GPU. Each has its own copy of the components.
+        scheduler: Work on a Dask cluster: its scheduler's address, the cluster, or a `Client`.
+        shard: Do one part of the work, such as `"2/8"` or `(2, 8)`; `merge` joins the parts.
+        dry_run: Store nothing, and return a `Forecast`: the cells, what is stored, and the time.
         out: The run folder. Without one, results last as long as the returned object.
         plugins: Python files to load as plugins.
         progress: Whether to show progress on standard error.
-        pdb: Open the debugger where a component fails.
+        pdb: Work in this process, and open the debugger where a component fails.
     """
     given = {
         "dataset": dataset,
@@ -89,23 +111,39 @@ def run(
         "seed": seed,
         "draws": draws,
     }
-    if batch_size < 1:
-        raise RobenchError(f"run: batch_size={batch_size}: it must be at least 1")
+    for name, count in (("batch_size", batch_size), ("workers", workers)):
+        if count is not None and not (isinstance(count, Integral) and count >= 1):
+            raise RobenchError(f"run: {name}={count!r}: it must be a whole number, at least 1")
+    if scheduler is not None and (pdb or workers):
+        raise RobenchError("--scheduler works on its own workers; leave out --workers and --pdb")
+    part = None if shard is None else parse_shard(shard)
+    if part and out is None and not dry_run:
+        raise RobenchError("run: a shard needs out=, or there would be nothing to merge")
     catalog = Catalog(Plugins(plugins))
-    found_device = find_device(device)
+    # A cluster's device is its workers'. Here the victims are only tried.
+    found_device = find_device(device if scheduler is None or device == "cpu" else "auto")
     choices = checked(Choices, given, "run")
     chosen = suite_for(suite, choices)
     datasets: dict[Any, Dataset] = {}
     matrices = [_matrix(catalog, each, datasets) for each in chosen.matrix]
     scratch = TemporaryDirectory(prefix="robench-") if out is None else None
     folder = Path(scratch.name if scratch else out or "").expanduser()
-    with Progress(shown=progress) as display:
+    cluster = nullcontext() if scheduler is None or dry_run else connected(scheduler)
+    with Progress(shown=progress) as display, cluster as client:
         display.say("Loading victims (a first run also compiles kernels)")
         plan = make_plan(matrices, found_device, Failures(debug=pdb))
         planned = Results(folder, cells_of(folder, plan.manifest))
         reports = [each for each in chosen.report if _is_possible(each, planned, choices)]
-        execute(plan, folder, batch_size, display)
+        means = Means(str(device), batch_size, 1 if pdb else workers, client)
+        if part:
+            narrow(plan, *part, batch_size)
+        if dry_run:
+            return forecast(plan, folder, means, display)
+        execute(plan, folder, means, display)
         results = Results(folder, cells_of(folder, plan.manifest), scratch)
+        if plan.shard and plan.shard.count > 1:
+            logger.warning("This is shard %s, not the whole: see `robench merge`.", plan.shard)
+            return results
         for report in reports:
             _write_report(results, report, display)
     return results

@@ -1,13 +1,14 @@
 """`robench run`."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from robench.cli.running import run_and_print
-from robench.cli.shared import format_option
+from robench.cli.running import run_and_print, stopping_cleanly
+from robench.cli.shared import format_option, listed
 
 
 @click.command()
@@ -74,12 +75,26 @@ from robench.cli.shared import format_option
 @click.option(
     "--batch-size",
     type=click.IntRange(1),
-    default=16,
-    show_default=True,
     metavar="N",
-    help="Samples in one call of an attack, and in one stored block.",
+    help="Samples in one call of an attack, and in one stored block.  [default: 16; on a GPU as "
+    "many as fit, up to 256]",
 )
-@click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:1 or auto.")
+@click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:1, mps or auto.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Work in N processes.  [default: in a long run, one for each core or GPU]",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask scheduler's workers.")
+@click.option(
+    "--shard", metavar="I/N", help="Do part I of N, counted from 1; `merge` joins the parts."
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Store nothing: show the cells, what is stored already and an estimate of the time.",
+)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -89,7 +104,7 @@ from robench.cli.shared import format_option
 )
 @format_option
 @click.option("--pdb", is_flag=True, help="Open the debugger where a component fails.")
-def run(ids: str, out: Path, format_name: str, **choices: Any) -> None:
+def run(ids: str, out: Path, format_name: str, dry_run: bool, **choices: Any) -> None:
     """Run every attack on every victim, and judge it under every defense.
 
     A component is written NAME or NAME:KEY=VALUE,KEY=VALUE; `robench list` shows the names. SUITE
@@ -102,4 +117,9 @@ def run(ids: str, out: Path, format_name: str, **choices: Any) -> None:
     """
     from robench.api import run as run_matrix
 
-    run_and_print(partial(run_matrix, **choices), ids, out, format_name)
+    if not dry_run:
+        return run_and_print(partial(run_matrix, **choices), ids, out, format_name)
+    with stopping_cleanly("Stopped."):
+        forecast = run_matrix(dry_run=True, ids=listed(ids), out=out, **choices)
+    click.echo(forecast.render(format_name).encode(), nl=False)
+    sys.exit(1 if forecast.failures else 0)

@@ -1,8 +1,8 @@
 """What the commands that fill a run folder have in common."""
 
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +16,26 @@ if TYPE_CHECKING:
 
 def run_and_print(work: Callable[..., "Results"], ids: str, out: Path, format_name: str) -> None:
     """Call `work(ids=..., out=...)`, print its results, and exit with 1 if a cell failed."""
+    with stopping_cleanly():
+        results = work(ids=listed(ids), out=out)
+    print_and_exit(results, out, format_name)
+
+
+@contextmanager
+def stopping_cleanly(
+    farewell: str = "Stopped. Finished blocks are kept: the same command goes on.",
+) -> Iterator[None]:
+    """Work that leaves standard output to its result, and that Ctrl-C ends in one line."""
     try:
         # Whatever a plugin prints is not the result.
         with redirect_stdout(sys.stderr):
-            results = work(ids=listed(ids), out=out)
+            yield
     except KeyboardInterrupt:
-        click.echo("\nStopped. Finished blocks are kept: the same command goes on.", err=True)
+        click.echo(f"\n{farewell}", err=True)
         sys.exit(130)
+
+
+def print_and_exit(results: "Results", out: Path, format_name: str) -> None:
     print_results(results, format_name)
     click.echo(f"Kept in {out}: see `robench report {out}`.", err=True)
     if results.failures:

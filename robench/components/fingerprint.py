@@ -67,6 +67,21 @@ def core_fingerprint() -> str:
     return hashlib.sha256("".join(sources).encode()).hexdigest()
 
 
+def is_library(module_name: str, own_package: str = "") -> bool:
+    """Whether a module is installed, and so neither the user's own code nor in `own_package`."""
+    package = _package(module_name)
+    if package in sys.stdlib_module_names or package in _UNVERSIONED:
+        return True
+    if package in (own_package, "__main__"):
+        return False
+    module = sys.modules.get(package)
+    spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)
+    if spec is None:
+        return module is None
+    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+    return any(place.startswith(_LIBRARY_FOLDERS) for place in places)
+
+
 def _package(module_name: str) -> str:
     return module_name.partition(".")[0]
 
@@ -173,17 +188,7 @@ class _Walk:
         return plain or callable(value) or self._is_read(module)
 
     def _is_read(self, module_name: str) -> bool:
-        package = _package(module_name)
-        if package in sys.stdlib_module_names or package in _UNVERSIONED:
-            return False
-        if package in (self._own_package, "__main__"):
-            return True
-        module = sys.modules.get(package)
-        spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)
-        if spec is None:
-            return module is not None
-        places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
-        return not any(place.startswith(_LIBRARY_FOLDERS) for place in places)
+        return not is_library(module_name, self._own_package)
 
     def _add_library(self, module_name: str, name: str) -> None:
         package = _package(module_name)

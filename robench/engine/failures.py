@@ -13,11 +13,21 @@ logger = logging.getLogger("robench")
 
 
 class Failures:
-    """Reports each failure once, and marks the cells that it spoils."""
+    """Reports each failure once, and marks the cells that it spoils.
 
-    def __init__(self, debug: bool = False) -> None:
-        self._debug = debug
-        self._reported: set[str] = set()
+    A worker's is `silent`: the command reports what it has been `told`.
+    """
+
+    def __init__(self, debug: bool = False, *, silent: bool = False) -> None:
+        self._debug, self._silent = debug, silent
+        self.told: dict[str, tuple[int, str]] = {}
+
+    def tell(self, level: int, text: str, topic: str = "") -> None:
+        """Log the first text on each topic. By default a text is its own topic."""
+        if (topic := topic or text) not in self.told:
+            self.told[topic] = level, text
+            if not self._silent:
+                logger.log(level, "%s", text)
 
     @contextmanager
     def contained(self, culprit: str, cells: Sequence[CellRecord]) -> Iterator[None]:
@@ -30,9 +40,7 @@ class Failures:
         message = f"{culprit}: {one_line(error)}"
         for cell in cells:
             cell.error = message
-        if message not in self._reported:
-            self._reported.add(message)
-            logger.error("%s%s", message, plugins_traceback(error))
+        self.tell(logging.ERROR, message + plugins_traceback(error), message)
         if self._debug:
             pdb.post_mortem(error.__traceback__)
             raise RobenchError("stopped after debugging; finished blocks are kept") from None

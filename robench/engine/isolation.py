@@ -3,10 +3,15 @@
 import pickle
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
 
 import numpy as np
 import torch
+
+_PRECISIONS = attrgetter(
+    "cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"
+)(torch.backends)
 
 
 @contextmanager
@@ -18,8 +23,7 @@ def isolated(seed: int, device: torch.device, *, gradients: bool) -> Iterator[No
         undo(np.random.set_state, np.random.get_state())
         undo(torch.set_rng_state, torch.get_rng_state())
         undo(torch.set_default_dtype, torch.get_default_dtype())
-        undo(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-        undo(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+        stack.enter_context(_true_float32())
         undo(_restore_threads, torch.get_num_threads())
         stack.enter_context(torch.autocast(device.type, enabled=False))
         stack.enter_context(torch.inference_mode(False))
@@ -32,9 +36,32 @@ def isolated(seed: int, device: torch.device, *, gradients: bool) -> Iterator[No
         np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)
         torch.set_default_dtype(torch.float32)
+        yield
+
+
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """Torch has older and newer switches for TF32, and refuses to read the older if they differ."""
+    products, convolutions = "highest", True
+    with suppress(RuntimeError):
+        products = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        convolutions = torch.backends.cudnn.allow_tf32
+    before = [switch.fp32_precision for switch in _PRECISIONS]
+    try:
         torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
+        for switch in _PRECISIONS:
+            switch.fp32_precision = "ieee"
         yield
+    finally:
+        torch.set_float32_matmul_precision(products)
+        torch.backends.cudnn.allow_tf32 = convolutions
+        for switch, precision in zip(_PRECISIONS, before, strict=True):
+            # What it inherited before, it should inherit again.
+            switch.fp32_precision = "none"
+            if switch.fp32_precision != precision:
+                switch.fp32_precision = precision
 
 
 def generators_state(device: torch.device) -> bytes:

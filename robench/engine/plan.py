@@ -11,7 +11,7 @@ from robench.engine.failures import Failures
 from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline
 from robench.engine.referee import Referee
-from robench.store.manifest import CellRecord, Manifest
+from robench.store.manifest import CellRecord, Manifest, Shard
 from robench.threats.threat import Threat
 
 
@@ -33,7 +33,7 @@ class Matrix:
     trace: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Judging:
     """One cell: a job's clouds, put before one pipeline."""
 
@@ -67,3 +67,4 @@ class Plan:
     manifest: Manifest = field(default_factory=Manifest)
     jobs: list[Job] = field(default_factory=list)
     identities: set[tuple[object, ...]] = field(default_factory=set)
+    shard: Shard | None = None

@@ -13,6 +13,7 @@ from robench.components.fingerprint import core_fingerprint
 from robench.components.networks import card_accuracy_of
 from robench.engine import applicability
 from robench.engine.adaptive import Adaptive
+from robench.engine.devices import host_of, place
 from robench.engine.failures import Failures
 from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline, Victim
@@ -49,7 +50,8 @@ class _Trial(NamedTuple):
 
 class _MatrixPlanner:
     def __init__(self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim]) -> None:
-        self._plan, self._matrix, self._failures, device = plan, matrix, plan.failures, plan.device
+        self._plan, self._matrix, self._failures = plan, matrix, plan.failures
+        device = host_of(plan.device)
         self._built = built
         self._tried: dict[tuple[Victim, Configured], _Trial] = {}
         self._failing: dict[Victim, bool] = {}
@@ -91,7 +93,7 @@ class _MatrixPlanner:
                 record.surrogate_fails = True
         judgings: dict[tuple[Opponent, Threat, Configured], list[Judging]] = defaultdict(list)
         for defense in matrix.defenses:
-            records = {place[:2]: record for place, record in grid.items() if place[2] is defense}
+            records = {at[:2]: record for at, record in grid.items() if at[2] is defense}
             if not records:
                 continue
             with self._failures.contained(f"defense {defense.label}", list(records.values())):
@@ -133,6 +135,7 @@ class _MatrixPlanner:
         try:
             key = configured.fingerprint, self._matrix.dataset.fingerprint
             victim = self._built.get(key) or Victim.build(configured, self._trial)
+            place(victim.network, self._plan.device)
         except RobenchError:
             raise
         except FileNotFoundError as error:

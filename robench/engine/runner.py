@@ -1,11 +1,12 @@
-"""Working through a plan, one block of samples at a time."""
+"""The work on one block of samples, in whichever process it is done."""
 
 import copy
 import logging
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,14 +15,16 @@ from numpy.typing import NDArray
 from robench.clouds import Clouds
 from robench.components.component import Configured
 from robench.draws import derive_seed
+from robench.engine.batching import Batching, is_out_of_memory
 from robench.engine.failures import Failures
 from robench.engine.isolation import isolated
 from robench.engine.plan import Job, Judging
+from robench.engine.tasks import Task
 from robench.errors import RobenchError
-from robench.store.blocks import Blocks, Columns
+from robench.store.blocks import Columns, Store
 from robench.verdicts import Verdicts
 
-logger = logging.getLogger("robench")
+T = TypeVar("T")
 
 _COPIED_TO_CELLS = (
     "violation",
@@ -32,119 +35,115 @@ _COPIED_TO_CELLS = (
 )
 
 
-@dataclass(frozen=True)
-class Task:
-    """One job, on one block of samples."""
-
-    job: Job
-    ids: Sequence[str]
+class _TooLarge(Exception):
+    """Memory ran out on more than one sample."""
 
 
 class Runner:
-    """Does what the store lacks, and stores it."""
+    """Does what a store lacks of a task, and stores it. A cell that fails is `stopped`."""
 
-    def __init__(self, blocks: Blocks, failures: Failures) -> None:
-        self._blocks, self._failures = blocks, failures
-        self._stopped: set[int] = set()
-        self._warned: set[str] = set()
+    def __init__(self, failures: Failures, batching: Batching) -> None:
+        self.failures, self._batching = failures, batching
+        self.stopped: set[Judging] = set()
 
-    def tasks(self, jobs: Sequence[Job], block_size: int) -> list[Task]:
-        """The unfinished blocks, cut by position so that a resumed run cuts them alike.
+    def do(self, task: Task, store: Store) -> None:
+        job, ids = task.job, task.ids
+        while ids and not self.stopped.issuperset(job.cells):
+            batch = ids[: self._batching.size(job, ids)]
+            with suppress(_TooLarge):
+                self._do_batch(job, batch, store)
+                ids = ids[len(batch) :]
+                continue
+            # Only now is the traceback gone, and the tensors that its frames held.
+            self._batching.halve(job, len(batch), self.failures)
 
-        Every job's first block comes first: failures show early, and the time left is soon known.
-        """
-        by_job = [
-            [
-                Task(job, ids)
-                for start in range(0, len(job.ids), block_size)
-                if self._is_unfinished(job, ids := job.ids[start : start + block_size])
-            ]
-            for job in jobs
-        ]
-        return [task for tasks in zip_longest(*by_job) for task in tasks if task]
+    def stop(self, error: BaseException, culprit: str, cells: Sequence[Judging]) -> None:
+        self.stopped.update(cells)
+        self.failures.record(error, culprit, [cell.record for cell in cells])
 
-    def _is_unfinished(self, job: Job, ids: Sequence[str]) -> bool:
-        keys = [job.referee.dataset.fingerprint, job.key, *(cell.record.key for cell in job.cells)]
-        return any(self._blocks.missing(key, ids) for key in keys)
-
-    def do(self, task: Task) -> None:
-        job = task.job
-        cells = [cell for cell in job.cells if id(cell) not in self._stopped]
-        if not cells:
-            return
-        self._store_clean_clouds(job, task.ids)
-        if fresh := self._blocks.missing(job.key, task.ids):
+    def _do_batch(self, job: Job, ids: Sequence[str], store: Store) -> None:
+        cells = [cell for cell in job.cells if cell not in self.stopped]
+        if fresh := store.missing(job.key, ids):
             try:
                 attacked = job.referee.attack(
                     job.attack, job.opponent, job.threat, fresh, trace=job.trace
                 )
             except (Exception, SystemExit) as error:
-                self._stop(error, f"attack {cells[0].record.attack}", cells)
+                _unless_too_large(error, fresh)
+                self.stop(error, f"attack {cells[0].record.attack}", cells)
                 return
-            self._blocks.write(job.key, fresh, attacked)
-            broken = [text for text in attacked["violation"] if text]
-            if broken and job.key not in self._warned:
-                self._warned.add(job.key)
-                logger.warning("%s breaks the threat %s (%s)", job.name, job.threat, broken[0])
+            store.write(job.key, fresh, attacked)
+            if broken := next(filter(None, attacked["violation"]), ""):
+                text = f"{job.name} breaks the threat {job.threat} ({broken})"
+                self.failures.tell(logging.WARNING, text, job.key)
         for cell in cells:
-            unjudged = {*fresh, *self._blocks.missing(cell.record.key, task.ids)}
-            if ids := [name for name in task.ids if name in unjudged]:
-                self._judge(job, cell, ids)
+            unjudged = {*fresh, *store.missing(cell.record.key, ids)}
+            if wanted := [name for name in ids if name in unjudged]:
+                self._judge(job, cell, wanted, store)
 
-    def _stop(self, error: BaseException, culprit: str, cells: Sequence[Judging]) -> None:
-        self._stopped.update(map(id, cells))
-        self._failures.record(error, culprit, [cell.record for cell in cells])
+    def _ask(self, cell: Judging, ids: Sequence[str], question: Callable[[], T]) -> T | None:
+        """The answer of the cell's pipeline, or None if that fails."""
+        try:
+            return question()
+        except (Exception, SystemExit) as error:
+            _unless_too_large(error, ids)
+            self.stop(error, f"{cell.record.victim} behind {cell.record.defense}", [cell])
+            return None
 
-    def _store_clean_clouds(self, job: Job, ids: Sequence[str]) -> None:
-        data = job.referee.dataset
-        if missing := self._blocks.missing(data.fingerprint, ids):
-            rows = data.select(ids=missing)
-            columns = {"points": data.points[rows], "label": data.labels[rows]}
-            self._blocks.write(data.fingerprint, missing, columns)
-
-    def _judge(self, job: Job, cell: Judging, ids: Sequence[str]) -> None:
+    def _judge(self, job: Job, cell: Judging, ids: Sequence[str], store: Store) -> None:
         referee, record = job.referee, cell.record
-        stored = self._blocks.read(job.key, ids)
+        if unjudged := store.missing(cell.clean_key, ids):
+            originals = Clouds.of(referee.clean(unjudged))
+            vote = partial(referee.votes, cell.pipeline, originals, unjudged, record.draws)
+            if (votes := self._ask(cell, unjudged, vote)) is None:
+                return
+            store.write(cell.clean_key, unjudged, {"votes": votes})
+        stored, clean_votes = store.read(job.key, ids), store.read(cell.clean_key, ids)["votes"]
         clouds = Clouds(
             *(torch.from_numpy(stored[n]).to(referee.device) for n in ("points", "mask"))
         )
-        clean = referee.clean(ids)
-        unjudged = self._blocks.missing(cell.clean_key, ids)
-        try:
-            if unjudged:
-                originals = Clouds.of(referee.clean(unjudged))
-                new_votes = referee.votes(cell.pipeline, originals, unjudged, record.draws)
-            started = time.perf_counter()
-            pairs = zip(clouds.unbind(), clean, strict=True)
-            changed = [row for row, pair in enumerate(pairs) if not torch.equal(*pair)]
-            changed_ids = [ids[row] for row in changed]
-            changed_votes = referee.votes(cell.pipeline, clouds[changed], changed_ids, record.draws)
-            seconds = time.perf_counter() - started
-            certificates = referee.certificates(cell.pipeline, job.threat, ids)
-        except (Exception, SystemExit) as error:
-            self._stop(error, f"{record.victim} behind {record.defense}", [cell])
+        judge = partial(_judgement, job, cell, ids, clouds, clean_votes)
+        if (judgement := self._ask(cell, ids, judge)) is None:
             return
-        if unjudged:
-            self._blocks.write(cell.clean_key, unjudged, {"votes": new_votes})
-        clean_votes = self._blocks.read(cell.clean_key, ids)["votes"]
-        attacked_votes = clean_votes.copy()
-        attacked_votes[changed] = changed_votes
         columns: Columns = {
             **{name: stored[name] for name in _COPIED_TO_CELLS},
             "label": referee.labels(cell.pipeline.victim, ids),
             "clean_votes": clean_votes,
-            "attacked_votes": attacked_votes,
-            "judge_seconds": np.full(len(ids), seconds / len(ids)),
-            **certificates,
+            **judgement,
         }
         if job.threat.targeted:
             columns["target"] = referee.targets(cell.pipeline.victim, ids)
         verdicts = Verdicts.stored(columns)
         for metric in job.metrics:
-            columns[f"metric.{metric.label}"] = np.full(len(ids), np.nan)
-            with self._failures.contained(f"metric {metric.label}", [record]):
-                columns[f"metric.{metric.label}"] = _measure(metric, job, ids, clouds, verdicts)
-        self._blocks.write(record.key, ids, columns, complete=not record.error)
+            try:
+                values = _measure(metric, job, ids, clouds, verdicts)
+            except (Exception, SystemExit) as error:
+                _unless_too_large(error, ids)
+                self.failures.record(error, f"metric {metric.label}", [record])
+                values = np.full(len(ids), np.nan)
+            columns[f"metric.{metric.label}"] = values
+        store.write(record.key, ids, columns, complete=not record.error)
+
+
+def _unless_too_large(error: BaseException, ids: Sequence[str]) -> None:
+    if len(ids) > 1 and is_out_of_memory(error):
+        raise _TooLarge from None
+
+
+def _judgement(
+    job: Job, cell: Judging, ids: Sequence[str], clouds: Clouds, clean_votes: NDArray[np.int64]
+) -> Columns:
+    """A cloud that the attack left as it was keeps its clean votes."""
+    referee, started = job.referee, time.perf_counter()
+    pairs = zip(clouds.unbind(), referee.clean(ids), strict=True)
+    changed = [row for row, pair in enumerate(pairs) if not torch.equal(*pair)]
+    votes, changed_ids = clean_votes.copy(), [ids[row] for row in changed]
+    votes[changed] = referee.votes(cell.pipeline, clouds[changed], changed_ids, cell.record.draws)
+    return {
+        "attacked_votes": votes,
+        "judge_seconds": np.full(len(ids), (time.perf_counter() - started) / len(ids)),
+        **referee.certificates(cell.pipeline, job.threat, ids),
+    }
 
 
 def _measure(

@@ -3,7 +3,8 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from statistics import mean
 
@@ -48,8 +49,16 @@ class Progress(logging.Handler):
 
     def track(self, work: Sequence[Work]) -> Iterator[int]:
         """Yield the position of each (kind, name, size). Work of one kind goes at one pace."""
+        with self.tracking(work) as tracker:
+            for position in range(len(work)):
+                tracker.start(position)
+                yield position
+                tracker.finish(position)
+
+    @contextmanager
+    def tracking(self, work: Sequence[Work]) -> Iterator["Tracker"]:
+        """For work that is done in any order, or several pieces at once."""
         live = self._shown and self._console.is_terminal
-        estimate = _Estimate(work)
         bar = bars.Progress(
             bars.SpinnerColumn(),
             bars.TextColumn("{task.description}", markup=False, table_column=Column(max_width=30)),
@@ -62,52 +71,64 @@ class Progress(logging.Handler):
             disable=not live,
             refresh_per_second=4,
         )
-        task = bar.add_task("", total=1, count="", due=None)
-        began = next_line = time.monotonic()
-        if live:
-            bar.start()
-        try:
-            for position, (kind, name, size) in enumerate(work):
-                count, started = f"{position + 1}/{len(work)}", time.monotonic()
-                bar.update(task, description=printable(name), count=count)
-                yield position
-                now = time.monotonic()
-                left = estimate.after(kind, size, now - started)
-                bar.update(
-                    task, completed=(now - began) / (now - began + left + 1e-9), due=now + left
-                )
-                if not live and (now >= next_line or position + 1 == len(work)):
-                    next_line = now + _SECONDS_BETWEEN_LINES
-                    took = f"{size} samples in {now - started:.1f} s"
-                    self.say(f"[{count}] {name}: {took}, about {_clock(left)} left")
-        finally:
-            if live:
-                bar.stop()
+        with bar if live else nullcontext():
+            yield Tracker(work, bar, None if live else self.say)
 
 
-class _Estimate:
-    """The time left: each kind of work at its own pace, and those not yet seen at the mean."""
+class Tracker:
+    """What is done of some work, and how long the rest will take."""
 
-    def __init__(self, work: Sequence[Work]) -> None:
+    def __init__(
+        self, work: Sequence[Work], bar: bars.Progress, say: Callable[[str], None] | None
+    ) -> None:
+        self._work, self._bar, self._say = work, bar, say
+        self._task = bar.add_task("", total=1, count="", due=None)
+        self._began = self._next_line = time.monotonic()
+        self._started: dict[int, float] = {}
         self._left: Counter[Hashable] = Counter()
-        self._done: dict[Hashable, tuple[int, float]] = {}
+        self._spent: dict[Hashable, tuple[int, float]] = {}
+        self.finished = 0
         for kind, _, size in work:
             self._left[kind] += size
 
-    def after(self, kind: Hashable, size: int, seconds: float) -> float:
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def start(self, position: int) -> None:
+        self._started[position] = time.monotonic()
+        name, count = self._work[position][1], f"{self.finished + 1}/{len(self._work)}"
+        self._bar.update(self._task, description=printable(name), count=count)
+
+    def finish(self, position: int, at_once: int = 1) -> None:
+        """`at_once` is how many pieces are worked on at a time."""
+        kind, name, size = self._work[position]
+        now = time.monotonic()
+        seconds = now - self._started.pop(position)
+        earlier_size, earlier_seconds = self._spent.get(kind, (0, 0.0))
+        self._spent[kind] = earlier_size + size, earlier_seconds + seconds
         self._left[kind] -= size
-        earlier_size, earlier_seconds = self._done.get(kind, (0, 0.0))
-        self._done[kind] = earlier_size + size, earlier_seconds + seconds
-        paces = {each: spent / count for each, (count, spent) in self._done.items()}
-        usual = mean(paces.values())
-        return sum(count * paces.get(each, usual) for each, count in self._left.items())
+        self.finished += 1
+        left = self.seconds_left() / at_once
+        share = self.elapsed / (self.elapsed + left + 1e-9)
+        self._bar.update(self._task, completed=share, due=now + left)
+        if self._say and (now >= self._next_line or self.finished == len(self._work)):
+            self._next_line = now + _SECONDS_BETWEEN_LINES
+            count, took = f"{self.finished}/{len(self._work)}", f"{size} samples in {seconds:.1f} s"
+            self._say(f"[{count}] {name}: {took}, about {clock(left)} left")
+
+    def seconds_left(self, usual: Callable[[Iterable[float]], float] = mean) -> float:
+        """Each kind of work at its own pace, and those not yet seen at the `usual` one."""
+        paces = {kind: seconds / size for kind, (size, seconds) in self._spent.items()}
+        unseen = usual(paces.values()) if paces else 0.0
+        return sum(size * paces.get(kind, unseen) for kind, size in self._left.items())
 
 
 class _TimeLeft(bars.ProgressColumn):
     def render(self, task: bars.Task) -> str:
         due = task.fields["due"]
-        return "" if due is None else f"{_clock(due - time.monotonic())} left"
+        return "" if due is None else f"{clock(due - time.monotonic())} left"
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(max(seconds, 0))))

@@ -3,17 +3,18 @@
 import hashlib
 import json
 import logging
+import shutil
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from robench.errors import RobenchError
+from robench.store.files import atomically
 from robench.store.hdf5 import new_hdf5
 
 Columns = dict[str, NDArray[Any]]
@@ -26,11 +27,43 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
-@dataclass(frozen=True)
-class _Place:
-    path: Path
-    row: int
-    complete: bool
+class Store(Protocol):
+    """Where a block's work finds what is done, and leaves what it does."""
+
+    def missing(self, key: str, ids: Sequence[str]) -> list[str]: ...
+
+    def read(self, key: str, ids: Sequence[str]) -> Columns: ...
+
+    def write(
+        self, key: str, ids: Sequence[str], columns: Mapping[str, Any], *, complete: bool = True
+    ) -> None: ...
+
+
+class _Index:
+    """Where one key's samples are. It takes a few bytes a sample, as a run may have many keys."""
+
+    def __init__(self, numbers: dict[str, int]) -> None:
+        self._numbers = numbers
+        self._files: list[tuple[str, bool]] = []
+        self._places = np.empty((0, 2), np.int32)
+
+    def add(self, file: str, ids: Sequence[str], complete: bool) -> None:
+        numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in ids]
+        if lacking := len(self._numbers) - len(self._places):
+            self._places = np.pad(self._places, [(0, lacking), (0, 0)], constant_values=-1)
+        self._places[numbers] = [(len(self._files), row) for row in range(len(ids))]
+        self._files.append((file, complete))
+
+    def find(self, ids: Sequence[str]) -> dict[str, tuple[str, bool, int]]:
+        """For each sample that is there: its file, whether that is complete, and its row."""
+        size = len(self._places)
+        known = [name for name in ids if self._numbers.get(name, size) < size]
+        places = self._places[[self._numbers[name] for name in known]].tolist()
+        return {
+            name: (*self._files[file], row)
+            for name, (file, row) in zip(known, places, strict=True)
+            if file >= 0
+        }
 
 
 class Blocks:
@@ -42,12 +75,14 @@ class Blocks:
 
     def __init__(self, run_folder: Path) -> None:
         self._root = run_folder / "blocks"
-        self._places: dict[str, dict[str, _Place]] = {}
+        self._indexes: dict[str, _Index] = {}
+        self._numbers: dict[str, int] = {}
 
     def missing(self, key: str, ids: Sequence[str], *, whole: bool = True) -> list[str]:
         """The ids with no result yet. Without `whole`, an incomplete result will do."""
-        places = self._index(key)
-        return [name for name in ids if name not in places or (whole and not places[name].complete)]
+        places = self._index(key).find(ids)
+        done = {name for name, (_, complete, _) in places.items() if complete or not whole}
+        return [name for name in ids if name not in done]
 
     def write(
         self, key: str, ids: Sequence[str], columns: Mapping[str, Any], *, complete: bool = True
@@ -62,35 +97,54 @@ class Blocks:
             block["rows"] = np.rec.fromarrays(list(flat.values()), dtype=layout)
             for name in arrays.keys() - flat.keys():
                 block.create_dataset(name, data=arrays[name], fletcher32=True)
-        self._index(key).update({name: _Place(path, row, complete) for row, name in enumerate(ids)})
+        self._index(key).add(path.name, ids, complete)
 
     def read(self, key: str, ids: Sequence[str], skip: Collection[str] = ()) -> Columns:
         """The columns for these samples, in this order. Ragged ones are padded with zeros."""
-        places = self._index(key)
-        wanted: dict[Path, list[tuple[int, int]]] = defaultdict(list)
+        places = self._index(key).find(ids)
+        wanted: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for position, name in enumerate(ids):
-            wanted[places[name].path].append((position, places[name].row))
+            file, _, row = places[name]
+            wanted[file].append((position, row))
         pieces: dict[str, list[NDArray[Any]]] = defaultdict(list)
-        for path, pairs in wanted.items():
-            for name, array in _load(path, skip).items():
+        for file, pairs in wanted.items():
+            for name, array in _load(self._root / key / file, skip).items():
                 pieces[name].append(array[[row for _, row in pairs]])
         order = np.argsort([position for pairs in wanted.values() for position, _ in pairs])
         return {name: stack_ragged(arrays)[order] for name, arrays in pieces.items()}
 
-    def _index(self, key: str) -> dict[str, _Place]:
-        if key not in self._places:
-            places = self._places[key] = {}
+    def take(self, other: "Blocks") -> None:
+        """Copy from another run folder each block that has something which this one lacks."""
+        for key in (folder.name for folder in other._root.glob("*/")):
+            # The later blocks first, so that those which they replaced add nothing.
+            wanted, taken = [], set[str]()
+            for path, ids, complete in reversed(list(other._blocks_of(key))):
+                if set(self.missing(key, ids, whole=complete)) - taken:
+                    wanted.append((path, ids, complete))
+                    taken.update(ids)
+            for path, ids, complete in reversed(wanted):
+                with atomically(self._root / key / path.name) as partial:
+                    shutil.copyfile(path, partial)
+                self._index(key).add(path.name, ids, complete)
+
+    def _index(self, key: str) -> _Index:
+        if key not in self._indexes:
+            index = self._indexes[key] = _Index(self._numbers)
             # Where a sample was made again, the later block counts.
-            for path in sorted((self._root / key).glob("*.h5"), key=lambda p: p.stat().st_mtime_ns):
-                try:
-                    with h5py.File(path, "r", locking=False) as block:
-                        ids, complete = block["rows"][()]["id"], bool(block.attrs["complete"])
-                except (OSError, KeyError, ValueError):
-                    logger.warning("%s is damaged, and counts as not done", path)
-                    continue
-                for row, name in enumerate(ids):
-                    places[name.decode()] = _Place(path, row, complete)
-        return self._places[key]
+            for path, ids, complete in self._blocks_of(key):
+                index.add(path.name, ids, complete)
+        return self._indexes[key]
+
+    def _blocks_of(self, key: str) -> Iterator[tuple[Path, list[str], bool]]:
+        """Each sound block with its ids and whether it is complete, the earliest first."""
+        for path in sorted((self._root / key).glob("*.h5"), key=lambda p: p.stat().st_mtime_ns):
+            try:
+                with h5py.File(path, "r", locking=False) as block:
+                    ids, complete = block["rows"][()]["id"], bool(block.attrs["complete"])
+            except (OSError, KeyError, ValueError):
+                logger.warning("%s is damaged, and counts as not done", path)
+                continue
+            yield path, [name.decode() for name in ids], complete
 
 
 def stack_ragged(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, PositiveInt, StringConstraints, ValidationError
 
 from robench.components.about import Access, Shown, Summary
 from robench.errors import RobenchError
@@ -92,6 +93,37 @@ class CellRecord(BaseModel):
         return *parts, self.threat, self.mode, self.seed, self.draws_if_random
 
 
+class Shard(BaseModel):
+    """One of `count` parts of a command. Each cell's blocks are dealt out to them in turn.
+
+    Attributes:
+        index: From 1.
+        block: The samples in a block.
+        starts: For each cell with work, by `place_of`, the turn of its first block.
+    """
+
+    index: PositiveInt
+    count: PositiveInt
+    block: PositiveInt
+    starts: dict[Key, int]
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+    @staticmethod
+    def place_of(cell: CellRecord) -> str:
+        return cell.key + cell.samples
+
+    def share(self, cell: CellRecord, ids: Sequence[str]) -> list[str]:
+        """Which of a cell's samples are this shard's."""
+        start = self.starts[self.place_of(cell)]
+        return [
+            name
+            for position, name in enumerate(ids)
+            if (start + position // self.block) % self.count == self.index - 1
+        ]
+
+
 class Invocation(BaseModel):
     """One command that worked in the folder."""
 
@@ -99,6 +131,7 @@ class Invocation(BaseModel):
     started: str
     device: str
     versions: dict[str, str]
+    shard: Shard | None = None
 
 
 class Manifest(BaseModel):

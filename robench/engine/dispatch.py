@@ -1,0 +1,141 @@
+"""Getting tasks done, in this process or by workers. Only this process writes to the store."""
+
+import logging
+import pickle
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from robench.components.tracebacks import one_line
+from robench.engine.orders import Order, Outcome
+from robench.engine.plan import Job
+from robench.engine.runner import Runner
+from robench.engine.tasks import Task
+from robench.engine.team import Team
+from robench.errors import RobenchError
+from robench.reports.progress import Tracker
+from robench.store.blocks import Blocks
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+_MOST_DEATHS = 3
+
+
+class WorkerError(RobenchError):
+    """A worker cannot do what it was given."""
+
+
+class Dispatcher:
+    """Holds the tasks that are left, as positions in `tasks`."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        tasks: Sequence[Task],
+        blocks: Blocks,
+        runner: Runner,
+        tracker: Tracker,
+    ) -> None:
+        self._tasks, self._blocks, self._runner, self._tracker = tasks, blocks, runner, tracker
+        self._numbers = {job: number for number, job in enumerate(jobs)}
+        self._deaths: Counter[int] = Counter()
+        self.waiting = deque(range(len(tasks)))
+
+    def work_here(self, until: Callable[[], object] = bool) -> None:
+        while self.waiting and not until():
+            self._runner.do(self._start(position := self.waiting.popleft()), self._blocks)
+            self._tracker.finish(position)
+
+    def hand_to(self, team: Team, *, recheck: bool) -> None:
+        """Have the team do the rest. After a `WorkerError`, what it had not done is waiting again.
+
+        With `recheck`, a component's failure counts only if it fails in this process too.
+        """
+        busy: dict[str, tuple[int, Future[bytes]]] = {}
+        try:
+            while self.waiting or busy:
+                members = team.members()
+                for member, (position, future) in list(busy.items()):
+                    if future.done() and not team.is_lost(future):
+                        self._receive(member, position, future, recheck)
+                        self._tracker.finish(position, at_once=len(members))
+                    elif future.done() or member not in members:
+                        future.cancel()
+                        self._lose(member, position)
+                    else:
+                        continue
+                    del busy[member]
+                for member in (each for each in members if each not in busy):
+                    if (chosen := self._next(at for at, _ in busy.values())) is None:
+                        break
+                    busy[member] = chosen, self._submit(team, member, chosen)
+                wait([each for _, each in busy.values()], _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
+        finally:
+            self.waiting.extendleft(position for position, _ in busy.values())
+
+    def _start(self, position: int) -> Task:
+        self._tracker.start(position)
+        task = self._tasks[position]
+        data = task.job.referee.dataset
+        if missing := self._blocks.missing(data.fingerprint, task.ids):
+            rows = data.select(ids=missing)
+            columns = {"points": data.points[rows], "label": data.labels[rows]}
+            self._blocks.write(data.fingerprint, missing, columns)
+        return task
+
+    def _next(self, busy: Iterable[int]) -> int | None:
+        """Best a task on other samples than those under way, whose clean votes it would repeat."""
+        under_way = [self._tasks[position] for position in busy]
+        samples = {name for task in under_way for name in task.ids}
+        clouds = {(task.job.key, name) for task in under_way for name in task.ids}
+
+        def free() -> Iterator[int]:
+            """Two jobs can have the same clouds, and must judge the one set that is stored."""
+            for position in self.waiting:
+                task = self._tasks[position]
+                if clouds.isdisjoint((task.job.key, name) for name in task.ids):
+                    yield position
+
+        apart = (at for at in self.waiting if samples.isdisjoint(self._tasks[at].ids))
+        return next(apart, next(free(), None))
+
+    def _submit(self, team: Team, member: str, position: int) -> Future[bytes]:
+        task = self._start(position)
+        stopped = self._runner.stopped
+        cells = [at for at, cell in enumerate(task.job.cells) if cell not in stopped]
+        order = pickle.dumps(Order.of(task, self._numbers[task.job], cells, self._blocks))
+        try:
+            future = team.submit(member, order)
+        except Exception as error:
+            raise WorkerError(f"{member} cannot be given work: {one_line(error)}") from None
+        self.waiting.remove(position)
+        return future
+
+    def _receive(self, member: str, position: int, future: Future[bytes], recheck: bool) -> None:
+        task = self._tasks[position]
+        if error := future.exception():
+            raise WorkerError(f"{member} failed on {task.job.name}: {one_line(error)}")
+        outcome: Outcome = pickle.loads(future.result())
+        for key, ids, columns, complete in outcome.written:
+            self._blocks.write(key, ids, columns, complete=complete)
+        cells = task.job.cells
+        if recheck and (new := [at for at in outcome.errors if not cells[at].record.error]):
+            self._runner.do(task, self._blocks)
+            if sound := [at for at in new if not cells[at].record.error]:
+                raise WorkerError(f"only in {member}, {outcome.errors[sound[0]]}")
+            return
+        for topic, (level, text) in outcome.told.items():
+            self._runner.failures.tell(level, text, topic)
+        for at, message in outcome.errors.items():
+            cells[at].record.error = message
+        self._runner.stopped.update(cells[at] for at in outcome.stopped)
+
+    def _lose(self, member: str, position: int) -> None:
+        job, failures = self._tasks[position].job, self._runner.failures
+        self._deaths[position] += 1
+        if self._deaths[position] < _MOST_DEATHS:
+            failures.tell(logging.WARNING, f"worker {member} is gone; another takes over its block")
+            self.waiting.appendleft(position)
+        else:
+            error = RobenchError(f"{_MOST_DEATHS} workers were lost on one block")
+            self._runner.stop(error, job.name, job.cells)
+            self._tracker.finish(position)

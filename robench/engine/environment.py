@@ -1,0 +1,56 @@
+"""The code that a process computes with. A worker must have the same as the command."""
+
+import platform
+from functools import cache
+from importlib.metadata import entry_points, version
+from importlib.util import find_spec
+from pathlib import Path
+
+from robench.components.fingerprint import contents_of, core_fingerprint
+from robench.components.plugins import GROUP
+from robench.store.blocks import key_of
+
+Environment = dict[str, str]
+
+
+@cache
+def environment() -> Environment:
+    """As it was when first asked for, since a process keeps the code that it has imported."""
+    found = {
+        "Python": _minor(platform.python_version()),
+        "torch": _minor(version("torch")),
+        "numpy": _minor(version("numpy")),
+        "robench": f"{version('robench')} (code {core_fingerprint()[:8]})",
+    }
+    for package, release in plugin_packages().items():
+        found[f"the plugin {package}"] = f"{release} (code {_code_of(package)[:8]})"
+    return found
+
+
+def plugin_packages() -> dict[str, str]:
+    """The top-level package of each installed plugin, and its version."""
+    return {
+        entry.module.partition(".")[0]: entry.dist.version if entry.dist else ""
+        for entry in entry_points(group=GROUP)
+    }
+
+
+def differences(theirs: Environment, ours: Environment) -> str:
+    """How a worker differs from the command, if it does."""
+    return "; ".join(
+        f"{name} is {theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here"
+        for name in ours | theirs
+        if theirs.get(name) != ours.get(name)
+    )
+
+
+def _minor(release: str) -> str:
+    return ".".join(release.split(".")[:2])
+
+
+def _code_of(package: str) -> str:
+    if (spec := find_spec(package)) is None:
+        return ""
+    folders = map(Path, spec.submodule_search_locations or ())
+    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+    return key_of(*map(contents_of, files or [Path(spec.origin or package)]))

@@ -1,0 +1,29 @@
+"""One command at a time works in a run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from robench.errors import RobenchError
+from robench.store.manifest import FILE_NAME, Manifest
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[Manifest]:
+    """Make the folder if need be, keep other commands out, and yield what it holds so far."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise RobenchError(f"another run is working in {folder}; choose another --out") from None
+    except OSError as error:
+        raise RobenchError(f"cannot keep a run in {folder}: {error.strerror}") from None
+    with lock:
+        yield manifest_in(folder)
+
+
+def manifest_in(folder: Path) -> Manifest:
+    """An empty one, where there is no run yet."""
+    return Manifest.read(folder) if (folder / FILE_NAME).exists() else Manifest()

@@ -1,0 +1,43 @@
+"""A block's part of the store, held in memory, so that its work needs no disk."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robench.store.blocks import Columns, Store, stack_ragged
+
+
+class Parcel:
+    """A store that is filled from another, and later hands over what was written to it."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, dict[str, Columns]] = defaultdict(dict)
+        self.written: list[tuple[str, Sequence[str], Columns, bool]] = []
+
+    def fill(self, source: Store, key: str, ids: Sequence[str], *, content: bool = True) -> None:
+        """Take what the source has of these samples; without `content`, only that it has them."""
+        missing = set(source.missing(key, ids))
+        if held := [name for name in ids if name not in missing]:
+            self._keep(key, held, source.read(key, held) if content else {})
+
+    def missing(self, key: str, ids: Sequence[str]) -> list[str]:
+        return [name for name in ids if name not in self._rows[key]]
+
+    def read(self, key: str, ids: Sequence[str]) -> Columns:
+        rows = [self._rows[key][name] for name in ids]
+        names = [name for name in rows[0] if all(name in row for row in rows)]
+        return {name: stack_ragged([row[name] for row in rows]) for name in names}
+
+    def write(
+        self, key: str, ids: Sequence[str], columns: Mapping[str, Any], *, complete: bool = True
+    ) -> None:
+        arrays = {name: np.asarray(values) for name, values in columns.items()}
+        self.written.append((key, ids, arrays, complete))
+        if complete:
+            self._keep(key, ids, arrays)
+
+    def _keep(self, key: str, ids: Sequence[str], columns: Columns) -> None:
+        for row, name in enumerate(ids):
+            self._rows[key][name] = {column: held[[row]] for column, held in columns.items()}
