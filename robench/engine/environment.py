@@ -20,19 +20,17 @@ def environment() -> Environment:
         "Python": _minor(platform.python_version()),
         "torch": _minor(version("torch")),
         "numpy": _minor(version("numpy")),
-        "robench": f"{version('robench')} (code {core_fingerprint()[:8]})",
+        # By their code: the version of an editable install says little, and may be stale.
+        "robench": f"code {core_fingerprint()[:8]}",
     }
-    for package, release in plugin_packages().items():
-        found[f"the plugin {package}"] = f"{release} (code {_code_of(package)[:8]})"
-    return found
+    return found | {
+        f"the plugin {each}": f"code {_code_of(each)[:8]}" for each in plugin_packages()
+    }
 
 
-def plugin_packages() -> dict[str, str]:
-    """The top-level package of each installed plugin, and its version."""
-    return {
-        entry.module.partition(".")[0]: entry.dist.version if entry.dist else ""
-        for entry in entry_points(group=GROUP)
-    }
+def plugin_packages() -> list[str]:
+    """The top-level package of each installed plugin."""
+    return sorted({entry.module.partition(".")[0] for entry in entry_points(group=GROUP)})
 
 
 def differences(theirs: Environment, ours: Environment) -> str:

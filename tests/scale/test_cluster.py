@@ -1,0 +1,90 @@
+"""A real Dask scheduler and real workers, each a process on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+import robench
+from tests.toys import run, verdicts
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a Dask program in a folder of its own, from which the user's code cannot be found."""
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    started = []
+
+    def go(program, *arguments, **variables):
+        command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *LOOPBACK, *arguments]
+        environment = os.environ | {"PYTHONPATH": "", "TMPDIR": str(elsewhere)} | variables
+        started.append(subprocess.Popen(command, cwd=elsewhere, env=environment))
+        return started[-1]
+
+    yield go
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def test_a_cluster_refuses_a_stranger_loses_a_worker_and_gives_the_local_verdicts(
+    start, matrix, notes, tmp_path, caplog
+):
+    contact = tmp_path / "scheduler.json"
+    scheduler = start("scheduler", "--port", "0", "--scheduler-file", str(contact))
+    (extra := tmp_path / "site" / "extra-1.0.dist-info").mkdir(parents=True)
+    (extra / "METADATA").write_text("Name: extra\nVersion: 1.0\n")
+    (extra / "entry_points.txt").write_text("[robench]\nextra = extra\n")
+    (extra.parent / "extra.py").touch()
+    local = run(**matrix)
+    notes.clear()
+    while not (contact.exists() and contact.read_text().strip().endswith("}")):
+        assert scheduler.poll() is None
+        time.sleep(0.05)
+    address = json.loads(contact.read_text())["address"]
+    worker = "worker", address, "--nthreads", "1", "--no-nanny"
+
+    start(*worker, PYTHONPATH=str(extra.parent))
+    with pytest.raises(robench.RobenchError, match="refused: the plugin extra is .* absent here"):
+        run(**matrix, scheduler=address)
+
+    workers = [start(*worker, MORTAL="1") for _ in range(2)]
+    with distributed.Client(address, set_as_default=False) as client:
+        client.wait_for_workers(3, timeout=300)
+        remote = run(**matrix, scheduler=client, out=tmp_path / "run")
+    assert {each.poll() for each in workers} == {None, -signal.SIGKILL}
+    assert "is refused" in caplog.text and "is gone; another takes over" in caplog.text
+
+    pd.testing.assert_frame_equal(verdicts(remote), verdicts(local))
+    assert remote.table().reason.tolist() == local.table().reason.tolist()
+    assert remote.failures == ["attack broken: ValueError: out of luck"]
+    assert sorted(process for process, _ in notes("loaded")) == sorted(w.pid for w in workers)
+    # Five blocks, and again the one that was lost; each from a copy of the option's file.
+    files = [words[1] for _, words in notes("attacked")]
+    assert len(files) == 6 and all("elsewhere" in file for file in files)
+
+
+def test_a_scheduler_that_is_not_there_is_named_before_any_work(tmp_path):
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "50ms"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(robench.RobenchError, match=f"no Dask scheduler at {address}"):
+            run(scheduler=address, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_extra_is_named_if_dask_is_not_installed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(robench.RobenchError, match=r"pip install 'robench\[cluster\]'"):
+        run(scheduler="tcp://127.0.0.1:1")
