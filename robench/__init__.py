@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from robench.images import ImageModel as ImageModel
     from robench.judging.command import judge as judge
     from robench.merging import merge as merge
+    from robench.leaderboard.publishing import publish as publish
+    from robench.leaderboard.submitting import submit as submit
+    from robench.leaderboard.verifying import verify as verify
     from robench.model import Model as Model
     from robench.ranking import Ranking as Ranking
     from robench.reports.escaping import for_spreadsheet as for_spreadsheet
@@ -70,10 +73,13 @@ _HOMES = {
     "judge": "judging.command",
     "load": "reports.results",
     "merge": "merging",
+    "publish": "leaderboard.publishing",
     "run": "api",
+    "submit": "leaderboard.submitting",
     "text_of": "text",
     "train": "training.command",
     "use": "api",
+    "verify": "leaderboard.verifying",
     "victim": "api",
 }
 _PUBLIC_MODULES = ("checkpoints", "ops", "registry", "toolkit")

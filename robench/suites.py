@@ -81,7 +81,9 @@ class Report(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    to: Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*\.(txt|json|csv|md|tex|png|svg|pdf)$")]
+    to: Annotated[
+        str, StringConstraints(pattern=r"^\w[\w.-]*\.(txt|json|csv|md|tex|html|png|svg|pdf)$")
+    ]
     columns: Several = []
     by_class: bool = False
     time: bool = False

@@ -9,6 +9,7 @@ import click
 from robench.cli.browse import describe, list_components
 from robench.cli.judge import judge
 from robench.cli.merge import merge
+from robench.cli.leaderboard import publish, submit, verify
 from robench.cli.plugin import plugin
 from robench.cli.report import export, report
 from robench.cli.run import run
@@ -99,5 +100,18 @@ def main() -> None:
     """
 
 
-for command in (run, merge, judge, train, report, export, list_components, describe, plugin):
+for command in (
+    run,
+    merge,
+    judge,
+    train,
+    report,
+    export,
+    submit,
+    verify,
+    publish,
+    list_components,
+    describe,
+    plugin,
+):
     main.add_command(command)

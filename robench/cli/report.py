@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 import click
 
-from robench.cli.shared import format_option, listed, print_results
-from robench.reports.views import Across, FigureName
+from robench.cli.shared import listed, print_results
+from robench.reports.views import Across, FigureName, Format
 
-_FLAGS = {
+PICKS = {
     "dataset": ["-d"],
     "victim": ["-v"],
     "attack": ["-a"],
@@ -20,19 +20,30 @@ _FLAGS = {
 }
 
 
-def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The folder, and the options that pick some of its cells."""
-    for kind, short in reversed(_FLAGS.items()):
+def picking(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that pick some of a run's cells."""
+    for kind, short in reversed(PICKS.items()):
         text = f"Only this {kind}, by its label, name or options. Repeats."
         command = click.option(*short, f"--{kind}", multiple=True, metavar="NAME", help=text)(
             command
         )
-    return click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))(command)
+    return command
+
+
+_run_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 
 
 @click.command()
 @_run_folder
-@format_option
+@picking
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(get_args(Format), case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result; html is one page, with clouds to turn.",
+)
 @click.option(
     "--column",
     "columns",
@@ -63,7 +74,7 @@ def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
     type=click.Choice(get_args(FigureName)),
     help="Draw this figure. Needs --to; convergence and displacement need `run --trace`.",
 )
-@click.option("--ids", default="", metavar="ID,...", help="The samples of a --figure.")
+@click.option("--ids", default="", metavar="ID,...", help="The samples of a --figure, or of html.")
 @click.option(
     "--against",
     metavar="NAME",
@@ -74,7 +85,7 @@ def _run_folder(command: Callable[..., Any]) -> Callable[..., Any]:
     "--to",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="Write a .txt, .json, .csv, .md or .tex file, or a plot as .png, .svg or .pdf.",
+    help="Write a .txt, .json, .csv, .md, .tex or .html file, or a plot as .png, .svg or .pdf.",
 )
 def report(
     folder: Path,
@@ -89,14 +100,16 @@ def report(
     """Print or plot the results that a run folder holds."""
     from robench.reports.results import load
 
-    results = load(folder).only(**{kind: options.pop(kind) for kind in _FLAGS})
+    results = load(folder).only(**{kind: options.pop(kind) for kind in PICKS})
     results = results.by_class() if by_class else results
     if to:
-        if format_name != "table":
+        if format_name not in ("table", to.suffix.lower()[1:]):
             raise click.UsageError(
                 "--to takes the format from the file's suffix; leave --format out"
             )
         results.save(to, against=against, figure=figure, ids=listed(ids), **options)
+    elif format_name == "html" and not (against or figure):
+        print_results(results, format_name, ids=listed(ids), **options)
     elif against or figure or ids:
         raise click.UsageError("a plot needs a file: add --to plot.png")
     else:
@@ -105,6 +118,7 @@ def report(
 
 @click.command()
 @_run_folder
+@picking
 @click.option(
     "--to",
     required=True,

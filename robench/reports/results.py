@@ -20,7 +20,7 @@ from robench.reports.picking import pick
 from robench.reports.rows import Cell, Row, cells_of, ranks_of
 from robench.reports.tables import boards_of, check_columns
 from robench.reports.terminal import as_terminal
-from robench.reports.views import Across, FigureName
+from robench.reports.views import Across, FigureName, Format
 from robench.store.files import atomically
 from robench.store.manifest import FILE_NAME, Manifest
 
@@ -29,7 +29,14 @@ if TYPE_CHECKING:
 
 _ROW_FORMATS = {"json": documents.as_json, "csv": documents.as_csv}
 _BOARD_FORMATS = {"md": documents.as_markdown, "latex": documents.as_latex}
-_TEXT_SUFFIXES = {".txt": "table", ".json": "json", ".csv": "csv", ".md": "md", ".tex": "latex"}
+_TEXT_SUFFIXES = {
+    ".txt": "table",
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "md",
+    ".tex": "latex",
+    ".html": "html",
+}
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
@@ -133,20 +140,30 @@ class Results:
         across: Across | None = None,
         mce: str | None = None,
         defenses: bool = False,
+        ids: Sequence[str] = (),
     ) -> str:
-        """The report as `table`, `json`, `csv`, `md` or `latex`.
+        """The report as `table`, `json`, `csv`, `md`, `latex` or `html`.
 
         Args:
-            format: One of those five.
+            format: One of those six.
             columns: The figures to show in a table, in place of the usual ones.
             time: Show the attack's time for one sample too.
             samples: A row for each sample, not for each cell; JSON and CSV only.
             across: Show one figure, with a column for each `victim`, `attack` and so on.
             mce: Show corruption errors, relative to those of this victim.
             defenses: Show only the table of victims and defenses.
+            ids: The samples whose clouds the HTML page shows.
         """
-        if format not in (formats := ["table", *_ROW_FORMATS, *_BOARD_FORMATS]):
+        if format not in (formats := get_args(Format)):
             raise RobenchError(f"unknown format '{format}' {did_you_mean(format, formats)}")
+        if ids and format != "html":
+            raise RobenchError("--ids picks the samples of a --figure, or of an html page")
+        if format == "html":
+            if columns or time or samples or across or mce or defenses or self._is_split:
+                raise RobenchError("the html page holds every table; it takes only picks and --ids")
+            from robench.leaderboard.run_page import run_page
+
+            return run_page(self.folder, self._cells, self._whole, self._flags, ids)
         if samples and (mce or defenses or format not in _ROW_FORMATS):
             raise RobenchError(
                 "a row for each sample needs the format json or csv, and no --mce or --defenses"
@@ -250,7 +267,7 @@ class Results:
             raise RobenchError(
                 "a plot needs both --against NAME (or --figure NAME) and a .png, .svg or .pdf file"
             )
-        if ids and not figure:
+        if ids and against and not figure:
             raise RobenchError("--ids picks the samples of a --figure")
         if path.resolve() == (self.folder / FILE_NAME).resolve():
             raise RobenchError(f"{path} is the run's manifest; choose another name")
@@ -264,7 +281,7 @@ class Results:
 
                 curves(self._rows, against, columns).savefig(partial, format=suffix[1:], dpi=130)
             else:
-                text = self.render(_TEXT_SUFFIXES[suffix], columns, **layout)
+                text = self.render(_TEXT_SUFFIXES[suffix], columns, ids=ids, **layout)
                 partial.write_text(text, encoding="utf-8")
 
     def export(self, to: str | Path, *, overwrite: bool = False) -> int:

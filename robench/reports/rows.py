@@ -87,10 +87,15 @@ class Cell:
     def ids(self) -> list[str]:
         return self.samples.ids
 
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        """Each sample's index into the dataset's classes."""
+        return self.blocks.read(self.samples.fingerprint, self.ids, ["points"])["label"]
+
     @cached_property
     def classes(self) -> NDArray[np.str_]:
         """The name of each sample's class."""
-        labels = self.blocks.read(self.samples.fingerprint, self.ids, ["points"])["label"]
+        labels = self.labels
         return (
             np.array(self.samples.classes)[labels] if self.samples.classes else labels.astype(str)
         )

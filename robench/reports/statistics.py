@@ -12,7 +12,7 @@ LEVEL = 0.05
 _Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 
 
-def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
     """The 95% Wilson score interval of a rate."""
     if not trials:
         return nan, nan
@@ -26,6 +26,16 @@ def rate_of(name: str, hits: NDArray[np.bool_]) -> dict[str, float | None]:
     count, trials = int(hits.sum()), len(hits)
     values = (count / trials, *wilson_interval(count, trials)) if trials else (None,) * 3
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+
+def median_interval(values: NDArray[np.float64]) -> tuple[float, float] | None:
+    """The two of the values between which their median lies at 95%; None if they are too few."""
+    count, outside, term, tail = len(values), 0, 1, 1
+    while tail * round(2 / LEVEL) <= 2**count:
+        term = term * (count - outside) // (outside + 1)
+        outside, tail = outside + 1, tail + term
+    ordered = np.sort(values)
+    return (float(ordered[outside - 1]), float(ordered[-outside])) if outside else None
 
 
 def paired_p_value(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:

@@ -1,0 +1,1 @@
+"""Leaderboards: entries, their verification, and the site. Only replaying imports torch."""

@@ -1,0 +1,105 @@
+"""What can be checked of entries without their evidence, and without torch."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from math import isclose
+
+import numpy as np
+
+from robench import registry
+from robench.leaderboard.entry import Entry, SuiteClaim
+from robench.leaderboard.folder import Filed, Problem
+from robench.leaderboard.limits import limits_of
+from robench.suites import Choices, suite_for
+
+# Just over what the referee allows for rounding.
+_OVER_THE_LIMIT = 1.006
+
+
+def problems_of(entries: Sequence[Filed], trusted: Collection[str]) -> list[Problem]:
+    """Of two entries that disagree, the blame goes to one whose hash is not `trusted`."""
+    problems = []
+    seen: dict[str, Filed] = {}
+    largest: dict[tuple[str, str], Filed] = {}
+    for filed in sorted(entries, key=lambda each: each.sha256 not in trusted):
+        entry = filed.entry
+        found = [*_rates(entry), *_verdicts(entry), *_samples(entry)]
+        if (twin := seen.setdefault(entry.id, filed)) is not filed:
+            found.append(("duplicate", f"{twin.file} has the same name and cell"))
+        other = largest.setdefault((entry.fingerprint, entry.selection), filed)
+        if differs := _disagreement(entry, other.entry):
+            found.append(("data", f"{other.file} has the same data, but {differs}"))
+        elif entry.samples > other.entry.samples and not found:
+            largest[entry.fingerprint, entry.selection] = filed
+        problems += [Problem(filed.file, kind, text) for kind, text in found]
+    return problems
+
+
+def _rates(entry: Entry) -> Iterator[tuple[str, str]]:
+    true = entry.true_rates()
+    for name in true | entry.rates:
+        said, value = entry.rates.get(name), true.get(name)
+        if (said is None) != (value is None) or not isclose(said or 0, value or 0, rel_tol=1e-9):
+            said_text, value_text = ("none" if v is None else f"{v:.10g}" for v in (said, value))
+            text = f"{name} is {said_text}, but the verdicts give {value_text}"
+            yield "rate", f"{text}; the rate or a verdict was edited"
+            return
+
+
+def _verdicts(entry: Entry) -> Iterator[tuple[str, str]]:
+    broken = np.array(entry.verdicts.violation, bool)
+    if (scored := broken & (entry.clean != entry.attacked)).any():
+        yield "verdict", f"{entry.ids[scored.argmax()]} is a violation, but not scored as clean"
+    limits = limits_of(entry.threat)
+    for name, sizes in entry.verdicts.distances.items():
+        if name in limits and (size := max(sizes)) > limits[name] * _OVER_THE_LIMIT:
+            sample = entry.ids[sizes.index(size)]
+            yield "cloud", f"{sample} has {name}={size:g}, over the threat's {limits[name]:g}"
+
+
+def _samples(entry: Entry) -> Iterator[tuple[str, str]]:
+    if entry.samples > entry.dataset_size:
+        yield "samples", f"it has {entry.samples:,} samples of a dataset of {entry.dataset_size:,}"
+    if (claim := entry.suite) is None:
+        return
+    if claim.name not in registry.names("suites"):
+        yield "suite", f"this robench has no suite '{claim.name}'"
+    elif (count := _count_in(claim.name, entry)) is None:
+        yield "suite", f"its data, samples, threat, seed or draws are not those of {claim.name}"
+    elif claim.whole != (entry.samples == count):
+        share = f"it has {entry.samples:,} of the {count:,} samples of {claim.name}"
+        yield "suite", f"a subset is passed off as the whole suite: {share}" * claim.whole or share
+
+
+def suite_of(entry: Entry, names: Sequence[str]) -> SuiteClaim | None:
+    """The first of these suites that the entry is a part of."""
+    for name in names:
+        if count := _count_in(name, entry):
+            return SuiteClaim(name=name, whole=entry.samples == count)
+    return None
+
+
+@cache
+def _matrices(suite: str) -> list[Choices]:
+    return suite_for(suite, Choices()).matrix
+
+
+def _count_in(suite: str, entry: Entry) -> int | None:
+    """How many samples the suite takes in the entry's setting, if it has that setting."""
+    own = entry.dataset_spec, entry.seed, entry.draws_if_random, "limit"
+    counts = [
+        matrix.limit or entry.dataset_size
+        for matrix in _matrices(suite)
+        if (matrix.dataset, matrix.seed, matrix.draws, "ids" if matrix.ids else entry.selection)
+        == own
+        and limits_of(entry.threat) in map(limits_of, matrix.threats)
+    ]
+    return max(counts) if counts and entry.samples <= max(counts) else None
+
+
+def _disagreement(entry: Entry, other: Entry) -> str:
+    if (entry.dataset_size, entry.classes) != (other.dataset_size, other.classes):
+        return "another size or other classes"
+    shared = min(entry.samples, other.samples)
+    first, second = ((e.ids[:shared], e.verdicts.labels[:shared]) for e in (entry, other))
+    return "--limit gives it other samples" * (entry.selection == "limit" and first != second)

@@ -1,0 +1,77 @@
+"""An entry from a run's cell."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from robench.errors import RobenchError
+from robench.leaderboard.entry import FORMAT, Entry, explained
+from robench.leaderboard.limits import measure_of
+from robench.leaderboard.privacy import public_id, without_folders
+from robench.reports.defenses import certified_of, is_registered
+from robench.reports.rows import NAMES, Cell
+from robench.store.manifest import Invocation
+
+_FROM_THE_ROW = (
+    *("samples", "seed", "draws", "shuffle", "dataset_size", "fingerprint"),
+    *("forward_passes", "backward_passes", "seconds"),
+)
+
+
+def draft(cell: Cell, flags: list[str], made: Invocation, **known: Any) -> Entry:
+    """`known` has the name and the evidence, and whatever else the run folder cannot say."""
+    record, row = cell.record, cell.row(None)
+    fields = {
+        "robench_format": FORMAT,
+        **{name: without_folders(row[name]) for name in (*NAMES, "dataset_note")},
+        **{name: row[name] for name in _FROM_THE_ROW},
+        "date": made.started[:10],
+        "device": made.device,
+        "versions": made.versions,
+        "custom": [kind for kind in record.sources if not is_registered(record, kind)],
+        "weights": record.weights,
+        "weights_with_code": True,
+        "selection": "ids",
+        "draws_if_random": record.draws_if_random,
+        "flags": flags,
+        "rates": {},
+        "classes": list(map(without_folders, cell.samples.classes)),
+        "verdicts": _verdicts(cell),
+    }
+    try:
+        entry = Entry(**fields | known)
+    except ValidationError as error:
+        raise RobenchError(f"{record.attack} on {record.victim}: {explained(error)}") from None
+    entry.rates = entry.true_rates()
+    return entry
+
+
+def _verdicts(cell: Cell) -> dict[str, Any]:
+    verdicts = cell.verdicts
+    bits = {
+        "clean_right": verdicts.clean_right,
+        "attacked_right": verdicts.attacked_right,
+        "violation": verdicts.violations,
+        "on_target": verdicts.success if cell.record.targeted else None,
+        "certified": certified_of(cell),
+    }
+    return {
+        "ids": list(map(public_id, cell.ids)),
+        "labels": cell.labels.tolist(),
+        **{name: each.astype(int).tolist() for name, each in bits.items() if each is not None},
+        "distances": {
+            name: [float(f"{size:.8g}") for size in _distances(cell, name)]
+            for name in dict.fromkeys(["l2", measure_of(cell.record.threat)])
+        },
+    }
+
+
+def _distances(cell: Cell, name: str) -> NDArray[Any]:
+    if name in ("added", "dropped"):
+        count = cell.stored(cell.samples.fingerprint, cell.ids[:1])["points"].shape[1]
+        mask = cell.blocks.read(cell.record.attack_key, cell.ids, ["points"])["mask"]
+        return mask[:, count:].sum(1) if name == "added" else count - mask[:, :count].sum(1)
+    if f"metric.{name}" not in cell.columns:
+        raise RobenchError(f"the run lacks the metric {name}; run its command again")
+    return cell.columns[f"metric.{name}"]

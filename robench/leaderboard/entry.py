@@ -1,0 +1,265 @@
+"""An entry: one attack on one victim and defense, with a verdict for each sample."""
+
+import json
+import re
+import shlex
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from robench.errors import RobenchError
+from robench.leaderboard.limits import limits_of, measure_of, spelled
+from robench.reports.statistics import rate_of
+from robench.reports.worst_case import Bits
+from robench.store.blocks import key_of
+from robench.store.manifest import Mode, Part
+
+FORMAT = 1
+LARGEST_ENTRY = 4 << 20
+LARGEST_EVIDENCE = 1 << 30
+MOST_SAMPLES = 20_000
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=120)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+Text = Annotated[str, StringConstraints(max_length=500)]
+Word = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]{0,59}$")]
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Bit = Annotated[int, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Size = Annotated[float, Field(ge=0, le=1e100)]
+Draws = Annotated[int, Field(ge=1, le=1000)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class SuiteClaim(_Strict):
+    """The registry's suite whose data, threat, seed and draws the entry has."""
+
+    name: Word
+    whole: bool
+    """Whether it has all of the suite's samples, and not only the first ones."""
+
+
+class Evidence(_Strict):
+    """The file `SHA256.safetensors`, which holds the attacked clouds."""
+
+    sha256: Sha256
+    bytes: Annotated[int, Field(ge=0, le=LARGEST_EVIDENCE)]
+    url: Text = ""
+    """Where people can get it. robench never fetches it."""
+
+
+class SampleVerdicts(_Strict):
+    """Each list has one value for each sample."""
+
+    ids: Annotated[list[Label], Field(min_length=1, max_length=MOST_SAMPLES)]
+    labels: list[Count]
+    """Indices into `classes`."""
+    clean_right: list[Bit]
+    attacked_right: list[Bit]
+    violation: list[Bit]
+    on_target: list[Bit] | None = None
+    """Under a targeted threat: right when clean, and on the target when attacked."""
+    certified: list[Bit] | None = None
+    distances: Annotated[dict[Word, list[Size]], Field(max_length=2)]
+    """`l2`, and the distance or count that the threat limits."""
+
+
+class Entry(_Strict):
+    """One attack on one victim and defense, under one threat. Names are as in a report's rows."""
+
+    robench_format: Literal[1]
+    name: Name
+    """Who or what submitted it."""
+    paper: Text = ""
+    code: Text = ""
+    date: Annotated[str, StringConstraints(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
+    victim: Label
+    defense: Label
+    attack: Label
+    threat: Label
+    mode: Mode
+    surrogate: Text = ""
+    custom: list[Part] = []
+    """The components that need more than their label: a file, or a Python object."""
+    weights: Sha256
+    """Of the victim's tensors."""
+    weights_with_code: bool = False
+    """The victim was not at hand, so `weights` is the run's hash of its tensors and code."""
+    defense_weights: Sha256 | None = None
+    dataset: Label
+    dataset_spec: Text = ""
+    """The registered name and options that give the data, if there are such."""
+    dataset_note: Text = ""
+    dataset_size: Count
+    fingerprint: Sha256
+    """Of the whole dataset."""
+    samples: Count
+    selection: Literal["limit", "ids"]
+    """`limit` if the samples are those of `--limit`."""
+    suite: SuiteClaim | None = None
+    seed: Annotated[int, Field(ge=-(2**64), le=2**64)]
+    draws_if_random: Draws
+    draws: Draws
+    shuffle: bool
+    rates: Annotated[dict[Word, float | None], Field(max_length=30)]
+    """The rates and their intervals, `violations` and `median_l2`; all follow from `verdicts`."""
+    forward_passes: Size
+    backward_passes: Size
+    seconds: Size
+    flags: Annotated[list[Word], Field(max_length=20)] = []
+    device: Text = ""
+    versions: Annotated[dict[Word, Text], Field(max_length=20)] = {}
+    evidence: Evidence
+    classes: Annotated[list[Text], Field(max_length=MOST_SAMPLES)]
+    verdicts: SampleVerdicts
+
+    @field_validator("threat")
+    @classmethod
+    def _is_a_threat(cls, threat: str) -> str:
+        if spelled(threat) != threat:
+            raise ValueError(f"write it as '{spelled(threat)}'")
+        return threat
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        verdicts = self.verdicts
+        lists = {name: each for name, each in verdicts if isinstance(each, list)}
+        for name, values in (lists | verdicts.distances).items():
+            if len(values) != self.samples:
+                raise ValueError(
+                    f"samples is {self.samples}, but its verdicts have {len(values)} of {name}"
+                )
+        if len(set(verdicts.ids)) < self.samples:
+            raise ValueError("a sample is in its verdicts twice")
+        if self.classes and max(verdicts.labels) >= len(self.classes):
+            raise ValueError(f"the label {max(verdicts.labels)} is not among its classes")
+        if verdicts.distances.keys() != (wanted := {"l2", self.measure}):
+            raise ValueError(f"its distances must be {' and '.join(sorted(wanted))}")
+        if (verdicts.on_target is not None) != ("targeted" in limits_of(self.threat)):
+            raise ValueError("on_target belongs to a targeted threat, and only there")
+        if bool(self.surrogate) != (self.mode == "transfer"):
+            raise ValueError("a surrogate belongs to transfer mode, and only there")
+        if self.draws not in (1, self.draws_if_random):
+            raise ValueError("draws must be 1 or draws_if_random")
+        return self
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Entry":
+        try:
+            return cls.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            raise RobenchError(explained(error)) from None
+
+    def text(self) -> str:
+        """JSON with each list on one line, so that a reviewer sees the rest at a glance."""
+        text = json.dumps(self.model_dump(), indent=1, ensure_ascii=False)
+        return re.sub(r"\[\n.*?\n *\]", _on_one_line, text, flags=re.S) + "\n"
+
+    @cached_property
+    def setting(self) -> str:
+        """Entries are compared only if this is the same."""
+        samples = self.fingerprint, self.verdicts.ids, self.verdicts.labels
+        return key_of(*samples, self.threat, self.seed, self.draws_if_random)
+
+    @cached_property
+    def id(self) -> str:
+        """A later submission with the same id replaces this one."""
+        cell = self.victim, self.defense, self.attack, self.mode, self.surrogate
+        return key_of(self.name, self.setting, *cell)[:12]
+
+    @property
+    def measure(self) -> str:
+        return measure_of(self.threat)
+
+    @cached_property
+    def clean(self) -> Bits:
+        return np.array(self.verdicts.clean_right, bool)
+
+    @cached_property
+    def attacked(self) -> Bits:
+        return np.array(self.verdicts.attacked_right, bool)
+
+    @cached_property
+    def certified(self) -> Bits | None:
+        return None if self.verdicts.certified is None else np.array(self.verdicts.certified, bool)
+
+    @cached_property
+    def robust(self) -> Bits:
+        return self.clean & self.attacked
+
+    @cached_property
+    def success(self) -> Bits:
+        fooled, on_target = self.clean & ~self.attacked, self.verdicts.on_target
+        return fooled if on_target is None else fooled & np.array(on_target, bool)
+
+    @cached_property
+    def sizes(self) -> NDArray[np.float64]:
+        """Each cloud's distance, by the threat's measure."""
+        return np.array(self.verdicts.distances[self.measure])
+
+    def true_rates(self) -> dict[str, float | None]:
+        """What its verdicts come to."""
+        l2 = np.array(self.verdicts.distances["l2"])[self.success]
+        return {
+            **rate_of("clean_accuracy", self.clean),
+            **rate_of("robust_accuracy", self.robust),
+            **rate_of("success_rate", self.success[self.clean]),
+            **rate_of("error_rate", ~self.attacked),
+            **({} if self.certified is None else rate_of("certified_accuracy", self.certified)),
+            "violations": float(sum(self.verdicts.violation)),
+            "median_l2": float(np.median(l2)) if len(l2) else None,
+        }
+
+    def command(self) -> str:
+        """The command that makes it again."""
+        words = ["robench", "run", "-d", self.dataset_spec or "PATH_TO_DATA"]
+        by_limit = self.selection == "limit"
+        words += ["--limit", str(self.samples)] if by_limit else ["--ids", ",".join(self.ids)]
+        words += ["-v", self.victim, "-f", self.defense, "-a", self.attack, "-t", self.threat]
+        words += ["--adaptive"] * (self.mode == "adaptive")
+        words += ["--surrogate", self.surrogate] * bool(self.surrogate)
+        return shlex.join([*words, "--seed", str(self.seed), "--draws", str(self.draws_if_random)])
+
+    @property
+    def ids(self) -> list[str]:
+        return self.verdicts.ids
+
+
+def _on_one_line(found: re.Match[str]) -> str:
+    return json.dumps(json.loads(found[0]), separators=(",", ":"), ensure_ascii=False)
+
+
+def explained(error: ValidationError) -> str:
+    """The one problem to name. A newer format explains all others."""
+    problems = error.errors(include_url=False)
+    for problem in problems:
+        if problem["loc"] == ("robench_format",):
+            if isinstance(found := problem["input"], int) and found > FORMAT:
+                return f"it has format {found}, but this robench reads up to {FORMAT}; upgrade"
+            return "it is not a robench entry: it has no valid robench_format"
+    where = ".".join(map(str, problems[0]["loc"]))[:80]
+    if problems[0]["type"] == "extra_forbidden":
+        return f"an entry has no field '{where}'"
+    return f"{where}: {problems[0]['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+
+
+def json_schema() -> str:
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    schema: dict[str, Any] = draft | Entry.model_json_schema()
+    return json.dumps(schema, indent=1) + "\n"

@@ -1,0 +1,1 @@
+"""The leaderboard's pages: templates, style and script, and what fills them."""
