@@ -18,13 +18,13 @@ def squared_distances(left: Tensor, right: Tensor) -> Tensor:
 
 
 def pick(values: Tensor, index: Tensor) -> Tensor:
-    clouds = torch.arange(len(values)).view(-1, *[1] * (index.ndim - 1))
+    clouds = torch.arange(len(values), device=values.device).view(-1, *[1] * (index.ndim - 1))
     return values[clouds, index]
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
-    chosen = torch.zeros(len(points), count, dtype=torch.int64)
-    gaps = torch.full(points.shape[:2], 1e10)
+    chosen = points.new_zeros(len(points), count, dtype=torch.int64)
+    gaps = points.new_full(points.shape[:2], 1e10)
     latest = chosen[:, 0].clone()
     for step in range(count):
         chosen[:, step] = latest
@@ -37,7 +37,7 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
 
 def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor:
     size = points.shape[1]
-    index = torch.arange(size).repeat(*centres.shape[:2], 1)
+    index = torch.arange(size, device=points.device).repeat(*centres.shape[:2], 1)
     index[squared_distances(centres, points) > radius**2] = size
     index = index.sort(2).values[:, :, :k]
     return torch.where(index == size, index[:, :, :1], index)
@@ -46,11 +46,15 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
 class Baseline(nn.Module):
     """Runs the named architecture on a checkpoint's tensors, in eval mode."""
 
-    def __init__(self, architecture: str, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, architecture: str, tensors: Mapping[str, Tensor], device: str = "cpu"
+    ) -> None:
         super().__init__()
         self.architecture = architecture
         self.tensors = {
-            key: value.float().clone().requires_grad_(key.endswith(("weight", "bias")))
+            key: value.to(device, torch.float32, copy=True).requires_grad_(
+                key.endswith(("weight", "bias"))
+            )
             for key, value in tensors.items()
         }
 
@@ -83,7 +87,7 @@ class Baseline(nn.Module):
             hidden = self.layer(hidden, f"{key}.conv{depth}", f"{key}.bn{depth}")
         hidden = self.layer(hidden.max(2).values, f"{key}.fc1", f"{key}.bn4")
         hidden = self.layer(self.layer(hidden, f"{key}.fc2", f"{key}.bn5"), f"{key}.fc3")
-        matrix = hidden.view(-1, width, width) + torch.eye(width)
+        matrix = hidden.view(-1, width, width) + torch.eye(width, device=x.device)
         return torch.bmm(x.transpose(1, 2), matrix).transpose(1, 2)
 
     def pointnet(self, x: Tensor) -> Tensor:
@@ -136,7 +140,7 @@ class Baseline(nn.Module):
                 index = squared_distances(centres, points).topk(k, largest=False).indices
             else:
                 centres = points.mean(1, keepdim=True)
-                index = torch.arange(points.shape[1]).repeat(len(points), 1, 1)
+                index = torch.arange(points.shape[1], device=x.device).repeat(len(points), 1, 1)
             grouped = self.grouped(points, features, centres, index)
             scale = pick(scale.transpose(1, 2), index).permute(0, 3, 2, 1)
             values = self.shared(grouped, key) * scale

@@ -4,7 +4,8 @@ import argparse
 from functools import partial
 
 import torch
-from step import VICTIMS, median_times, plainly, step
+from step import VICTIMS, step
+from timing import median_times, plainly
 
 import robench
 from robench_relevance.flow import relevance

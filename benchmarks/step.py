@@ -1,21 +1,22 @@
 """Time one attack step (forward and input gradient): `python benchmarks/step.py [VICTIM ...]`."""
 
 import argparse
-import statistics
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
 from baseline import Baseline
+from timing import figure, median_times, plainly, print_table
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import robench
-from robench import checkpoints, ops
+from robench import checkpoints
 
 VICTIMS = ("pointnet", "pointnet2", "dgcnn", "pointconv")
 # A tuned step is short, so each round times several.
-TUNED_STEPS = 5
+TUNED_STEPS = 3
 
 
 def boxes(count: int, size: int) -> Tensor:
@@ -33,56 +34,68 @@ def step(model: nn.Module, points: Tensor) -> Tensor:
     return logits.detach()
 
 
-def plainly(call: Callable[[], object]) -> object:
-    with ops.plain():
-        return call()
+def product_peak(device: str) -> float:
+    """GFLOP/s: the best of several large float32 matrix products."""
+    size = 1536 if device == "cpu" else 8192
+    left, right, out = torch.randn(3, size, size, device=device)
+    product = partial(torch.mm, left, right, out=out)
+    return 2 * size**3 / min(median_times([(product, 1)], 1)[0] for _ in range(8)) / 1e6
 
 
-def median_times(calls: list[tuple[Callable[[], object], int]], rounds: int) -> list[float]:
-    """Milliseconds for each call. They take turns, so that a busy spell slows them all."""
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds):
-        for (call, repeats), taken in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            for _ in range(repeats):
-                call()
-            taken.append((time.perf_counter() - start) / repeats * 1000)
-    return [statistics.median(taken) for taken in times]
+def _megaflops(call: Callable[[], object]) -> float:
+    with FlopCounterMode(display=False) as counter:
+        plainly(call)
+    return counter.get_total_flops() / 1e6
 
 
-def time_victim(name: str, points: Tensor, rounds: int) -> None:
-    victim = robench.victim(name)
-    baseline = Baseline(name, checkpoints.shipped(name).tensors)
-    usual, tuned = partial(step, baseline, points), partial(step, victim, points)
-    # The median cloud, since a near-tie among neighbours can move one cloud's logits.
-    difference = (usual() - tuned()).abs().amax(1).median()
-    if not difference < 0.01:
+def _best_times(
+    sides: Sequence[Callable[[Tensor], Tensor]], points: Tensor, batches: Sequence[int], rounds: int
+) -> list[float]:
+    """Each side's ms per cloud at its best batch. The last side is the quick one."""
+    best = [math.inf] * len(sides)
+    for batch in batches:
+        calls = {}
+        for place, side in enumerate(sides):
+            call, is_quick = partial(side, points[:batch]), side is sides[-1]
+            try:
+                # A GPU picks kernels and records graphs for each shape.
+                for _ in range(4 if points.is_cuda else is_quick):
+                    call()
+            except torch.OutOfMemoryError:
+                continue
+            calls[place] = call, TUNED_STEPS if is_quick else 1
+        for place, ms in zip(calls, median_times(list(calls.values()), rounds), strict=True):
+            best[place] = min(best[place], ms / batch)
+    return best
+
+
+def _row(name: str, points: Tensor, batches: Sequence[int], rounds: int, peak: float) -> list:
+    baseline = Baseline(name, checkpoints.shipped(name).tensors, str(points.device))
+    usual, tuned = partial(step, baseline), partial(step, robench.victim(name).to(points.device))
+    # The closer cloud, since a near-tie among neighbours can move one cloud's logits.
+    difference = (usual(points[:2]) - tuned(points[:2])).abs().amax(1).min()
+    # By default a GPU's convolutions round to TF32.
+    if not difference < (0.01 if points.is_cpu else 0.1):
         raise SystemExit(f"{name}: the baseline's logits differ by {difference:.2g}")
-    times = median_times([(usual, 1), (partial(plainly, tuned), 1), (tuned, TUNED_STEPS)], rounds)
-    slow, plain, fast = (ms / len(points) for ms in times)
+    work = [_megaflops(partial(side, points[:1])) for side in (usual, tuned)]
+    sides = [usual, lambda clouds: plainly(partial(tuned, clouds)), tuned]
+    slow, plain, fast = _best_times(sides, points, batches, rounds)
+    shares = [f"{each / ms / peak:.0%}" for each, ms in zip(work, (slow, fast), strict=True)]
+    return [f"`{name}`", slow, plain, fast, f"{figure(slow / fast)}x", *shares]
+
+
+def report(
+    victims: Sequence[str], device: str, batches: Sequence[int], rounds: int, size: int = 1024
+) -> None:
+    peak, points = product_peak(device), boxes(max(batches), size).to(device)
     print(
-        f"{name:<16}{slow:>10.1f}{plain:>10.1f}{fast:>10.2f}"
-        f"{slow / plain:>15.1f}x{slow / fast:>15.1f}x{difference:>14.0e}",
-        flush=True,
+        f"### One attack step\n\nForward and input gradient, in ms per cloud of {size:,} points, at"
+        f" batch {' or '.join(map(str, batches))}; the median of {rounds} rounds.\nThe peak is"
+        f" {figure(peak)} GFLOP/s. robench's share counts the products of the plain form, most of"
+        "\nwhich the tuned form avoids, so it can pass 100%.\n"
     )
-
-
-def time_operators(points: Tensor, rounds: int) -> None:
-    moved = points + 0.01 * torch.randn(points.shape, generator=torch.Generator().manual_seed(1))
-    features = torch.randn(*points.shape[:2], 64, generator=torch.Generator().manual_seed(2))
-    operators: dict[str, Callable[[], object]] = {
-        "nearest": partial(ops.nearest, moved, points),
-        **{f"knn, k={k}": partial(ops.knn, points, points, k) for k in (3, 20, 50)},
-        "knn, C=64, k=20": partial(ops.knn, features, features, 20),
-        "farthest_points": partial(ops.farthest_points, points, 512),
-        "ball_query": partial(ops.ball_query, points[:, :512], points, 0.2, 32),
-    }
-    print(f"\n{'operator':<16}{'plain':>10}{'tuned':>10}{'plain/tuned':>16}")
-    for name, call in operators.items():
-        call()
-        times = median_times([(partial(plainly, call), 1), (call, TUNED_STEPS)], rounds)
-        plain, fast = (ms / len(points) for ms in times)
-        print(f"{name:<16}{plain:>10.2f}{fast:>10.3f}{plain / fast:>15.1f}x", flush=True)
+    heads = "victim", "baseline", "plain", "robench", "ratio", "baseline / peak", "robench / peak"
+    print_table(heads, (_row(name, points, batches, rounds, peak) for name in victims))
 
 
 def main() -> None:
@@ -94,15 +107,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    points = boxes(options.batch_size, options.points)
-    print(f"ms per cloud; batch {len(points)}, {options.points} points, {options.threads} threads")
-    print(
-        f"{'victim':<16}{'baseline':>10}{'plain':>10}{'tuned':>10}"
-        f"{'baseline/plain':>16}{'baseline/tuned':>16}{'logits differ':>14}"
-    )
-    for name in options.victims or VICTIMS:
-        time_victim(name, points, options.rounds)
-    time_operators(points, options.rounds)
+    report(options.victims or VICTIMS, "cpu", [options.batch_size], options.rounds, options.points)
 
 
 if __name__ == "__main__":
