@@ -47,6 +47,12 @@ def _entries(count: int) -> str:
 @click.option("--paper", default="", metavar="URL", help="A link to the paper.")
 @click.option("--code", default="", metavar="URL", help="A link to the code.")
 @picking
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Take only the first N samples of each cell, to join a smaller board.",
+)
 @_evidence
 @click.option("--evidence-url", default="", metavar="URL", help="Where others will find those.")
 @_supplies(short=False)

@@ -19,7 +19,7 @@ from robench.suites import ranking_attack
 STATUSES = {
     "unverified": "the rates follow from the verdicts, but the verdicts are the submitter's word",
     "replayed": "the keeper's referee checked the clouds against the threat, and judged them again",
-    "own run": "the keeper of this board made the run",
+    "keeper's run": "whoever keeps this board made the run",
     "re-run": "replayed, and the keeper also ran the attack again on some samples",
 }
 
@@ -94,7 +94,7 @@ class Contest:
         first = self.first
         if first.samples == first.dataset_size:
             return f"all {first.samples:,} samples"
-        kind = "subset" if first.selection == "limit" else "chosen subset"
+        kind = "subset" if first.selection == "limit" else "listed subset"
         return f"a {kind} of {first.samples:,} of {first.dataset_size:,} samples"
 
     @property
@@ -132,7 +132,7 @@ class Contest:
     @cached_property
     def models(self) -> list[Row]:
         return [
-            line.row() | _behind(line, own)
+            line.row() | _behind(line, own, self.ranking_attack)
             for line, own in zip(self.standings, self.in_order(), strict=True)
         ]
 
@@ -148,11 +148,13 @@ class Contest:
     @cached_property
     def attacks(self) -> list[Row]:
         """A row for each entry. It is ranked among those on the same pipeline, in the same mode."""
-        return [row for own in self.in_order() for row in _attack_rows(own)]
+        # The fields in which most attacks compete come first.
+        fields = sorted(self.in_order(), key=lambda own: (-len(own), own[0].defense != "none"))
+        return [row for own in fields for row in _attack_rows(own)]
 
 
 def contests_of(listed: Iterable[Listed]) -> list[Contest]:
-    """The boards, those with a suite and the most ranked pipelines first."""
+    """The boards, those with the most ranked pipelines first."""
     settings = defaultdict(list)
     for each in sorted(listed, key=lambda each: not each.counts):
         settings[each.entry.setting].append(each)
@@ -160,8 +162,13 @@ def contests_of(listed: Iterable[Listed]) -> list[Contest]:
 
     def place(contest: Contest) -> tuple[object, ...]:
         ranked = sum(line.rank is not None for line in contest.standings)
-        size = -ranked, -len(contest.listed), -contest.first.samples
-        return not contest.listed[0].counts, contest.first.suite is None, *size, contest.slug
+        size = -ranked, -contest.first.samples, -len(contest.listed)
+        return (
+            not contest.listed[0].counts,
+            not is_ranked(contest.first.threat),
+            *size,
+            contest.slug,
+        )
 
     return sorted((Contest(members, attack) for members in settings.values()), key=place)
 
@@ -176,19 +183,22 @@ def _name_for(label: str, content: Hashable, names: dict[Hashable, str]) -> str:
     return names[label, content]
 
 
-def _behind(line: Standing, own: Sequence[Listed]) -> Row:
+def _behind(line: Standing, own: Sequence[Listed], ranking_attack: str) -> Row:
     """What a pipeline's figure rests on."""
     counted = deciding(own)
     claimed = np.all([each.entry.robust for each in own], axis=0)
     strongest = min(counted, key=lambda each: int(each.entry.robust.sum())).entry
     # A flag on an unaware attack says that an adaptive one is needed.
     telling = [each for each in counted if each.entry.mode == "adaptive"] or counted
+    standard = next((e for e in telling if e.entry.attack == ranking_attack), telling[0]).entry
     return {
+        "name": standard.name,
         "unverified_claim": float(claimed.mean()) if claimed.sum() < line.worst.sum() else None,
         "strongest_attack": strongest.attack,
         "status": min((each.status for each in counted), key=list(STATUSES).index),
         "flags": " ".join(dict.fromkeys(flag for each in telling for flag in each.entry.flags)),
-        "entry": strongest.id,
+        "entry": standard.id,
+        "strongest_entry": strongest.id,
     }
 
 

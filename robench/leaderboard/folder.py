@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +13,7 @@ from robench.errors import RobenchError
 from robench.leaderboard.entry import LARGEST_ENTRY, Entry, explained
 from robench.reports.escaping import printable
 from robench.store.files import atomically
+from robench.store.manifest import FILE_NAME
 
 RECORD = "verified.jsonl"
 EVIDENCE = "evidence"
@@ -35,7 +37,7 @@ class Checks(BaseModel):
     def status(self) -> str:
         if self.replayed:
             return "replayed" if self.attacked_again is None else "re-run"
-        return "own run" if self.own_run else "unverified"
+        return "keeper's run" if self.own_run else "unverified"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Filed:
     content: bytes
     entry: Entry
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         # Git may change the line ends.
         return hashlib.sha256(self.content.replace(b"\r\n", b"\n")).hexdigest()
@@ -79,7 +81,7 @@ def read_entries(board: Path) -> tuple[list[Filed], list[Problem]]:
     """Every JSON file under the folder, but for hidden ones."""
     if not board.is_dir():
         raise RobenchError(f"{board} is not a leaderboard: there is no such folder")
-    if (board / "manifest.json").is_file() and (board / "blocks").is_dir():
+    if (board / FILE_NAME).is_file():
         raise RobenchError(f"{board} is a run folder; `robench submit` makes entries of it")
     found, problems = [], []
     for path in sorted(board.rglob("*.json"), key=Path.as_posix):

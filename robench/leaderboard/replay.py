@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from robench import api
+from robench import api, registry
 from robench.clouds import Clouds
 from robench.components.component import Configured
 from robench.data import Dataset
@@ -22,7 +22,7 @@ from robench.engine.referee import Referee
 from robench.errors import RobenchError
 from robench.leaderboard import evidence
 from robench.leaderboard.entry import Entry
-from robench.leaderboard.privacy import public_id
+from robench.leaderboard.privacy import public_id, without_folders
 from robench.leaderboard.supplies import NotAtHandError, Supplies, defense_weights_of, weights_of
 from robench.reports.statistics import paired_p_value
 from robench.reports.worst_case import Bits
@@ -156,7 +156,13 @@ class Replayer:
 
     def _samples(self, entry: Entry) -> tuple[Dataset, list[str]]:
         """The data, and the entry's samples under their own ids."""
-        data, _ = self._supplies.dataset(entry.fingerprint, entry.dataset_spec)
+        data, spec = self._supplies.dataset(entry.fingerprint, entry.dataset_spec)
+        # Data from a path is named after that, which differs between machines.
+        named = spec and (entry.dataset_spec or entry.dataset in registry.names("datasets"))
+        true = [without_folders(text) for text in (data.name, data.note, *data.classes)]
+        if named and true != [entry.dataset, entry.dataset_note, *entry.classes]:
+            text = f"the fingerprint is that of {data.name} ({data.note or 'no note'})"
+            raise MismatchError("data", f"{text}; the entry has another name, note or classes")
         if len(data) != entry.dataset_size:
             text = f"the dataset has {len(data):,} samples, not {entry.dataset_size:,}"
             raise MismatchError("samples", f"{text}; a subset is passed off as more")

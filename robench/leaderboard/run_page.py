@@ -36,7 +36,11 @@ def run_page(
     if not (finished := [cell for cell in picked if cell.columns]):
         raise RobenchError(f"{folder} has no finished cell to show")
     made, places = Manifest.read(folder).invocations[-1], set(map(place, finished))
-    blank: dict[str, Any] = {"name": "run", "evidence": Evidence(sha256="0" * 64, bytes=0)}
+    blank: dict[str, Any] = {
+        "name": "run",
+        "selection": "limit",
+        "evidence": Evidence(sha256="0" * 64, bytes=0),
+    }
     listed = [
         Listed(draft(cell, flags[cell], made, **blank), shown=cell in finished)
         for cell in whole

@@ -46,6 +46,7 @@ def submit(
     paper: str = "",
     code: str = "",
     only: dict[str, Sequence[str]] | None = None,
+    limit: int | None = None,
     evidence: str | Path | None = None,
     evidence_url: str = "",
     replace: bool = False,
@@ -64,6 +65,7 @@ def submit(
         paper: A link.
         code: A link.
         only: Names to pick cells by, as in `{"attack": ["pgd"]}`.
+        limit: Take only the first so many samples of each cell, to join a smaller board.
         evidence: Where to put the attacked clouds; by default `evidence` in the board.
         evidence_url: Where you will put those files for others.
         replace: Remove every other entry of this name.
@@ -85,9 +87,10 @@ def submit(
     record = read_record(board)
     facts = _Facts(Supplies(datasets, victims, defenses, plugins))
     said = {"name": name, "paper": paper, "code": code}
-    drafts = {
-        cell: facts.entry(cell, flags[cell], manifests[cell], **said) for cell in _finished(cells)
-    }
+    drafts = {}
+    for cell in _finished(cells):
+        part = cell.of_samples(cell.ids[:limit]) if limit else cell
+        drafts[part] = facts.entry(part, flags[cell], manifests[cell], **said)
     facts.warn()
     filed = {}
     for cell, entry in _renamed(drafts).items():
@@ -111,7 +114,8 @@ def submit(
 
 def _open(runs: Sequence[str | Path]) -> tuple[dict[Cell, Manifest], dict[Cell, list[str]]]:
     """Each cell's manifest, and its flags."""
-    manifests, flags = {}, {}
+    manifests: dict[Cell, Manifest] = {}
+    flags: dict[Cell, list[str]] = {}
     for folder in (Path(each).expanduser() for each in runs):
         cells = cells_of(folder, manifest := Manifest.read(folder))
         manifests |= dict.fromkeys(cells, manifest)
@@ -134,11 +138,11 @@ def _renamed(drafts: dict[Cell, Entry]) -> dict[Cell, Entry]:
 
     def plain(entry: Entry) -> Entry:
         labels = {kind: unnumbered(getattr(entry, kind)) for kind in _PARTS}
-        return Entry(**entry.model_dump() | labels)
+        return Entry.model_validate(entry.model_dump() | labels)
 
     plains = {cell: plain(entry) for cell, entry in drafts.items()}
-    counts = Counter((cell.blocks, entry.id) for cell, entry in plains.items())
-    return {c: e if counts[c.blocks, e.id] == 1 else drafts[c] for c, e in plains.items()}
+    labels = Counter(key[:2] for key in {(c.blocks, e.id, drafts[c].id) for c, e in plains.items()})
+    return {c: e if labels[c.blocks, e.id] == 1 else drafts[c] for c, e in plains.items()}
 
 
 def _exchange(

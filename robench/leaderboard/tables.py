@@ -49,12 +49,12 @@ def _models(contest: Contest) -> Board:
         for line, row in zip(board.lines, contest.models, strict=True)
     ]
     note = f"Standard is adaptive {contest.ranking_attack} alone; best known is all attacks."
-    headings = [*board.headings, "status", "flags"]
+    headings = [*board.headings, "by", "status", "flags"]
     return replace(board, lines=lines, headings=headings, notes=[note, *board.notes])
 
 
 def _remarks(row: Row) -> list[Figure]:
-    return [Figure(row["status"]), Figure(row["flags"])]
+    return [Figure(row[name]) for name in ("name", "status", "flags")]
 
 
 def _attacks(contest: Contest) -> Board:
@@ -70,7 +70,6 @@ def _attacks(contest: Contest) -> Board:
                 distance_of(row),
                 *(figure_of(row, name) for name in ("coverage", "optimality")),
                 Figure(f"{row['forward_passes']:.0f} + {row['backward_passes']:.0f}"),
-                Figure(row["name"]),
                 *_remarks(row),
             ],
             str(row["rank"] or ""),

@@ -97,12 +97,9 @@ def verify(
             found.not_replayed[filed.file] = f"no evidence in {store}"
         else:
             chosen.append(filed)
-    try:
-        if chosen:
-            supplied = datasets, victims, defenses, plugins
-            _replay(chosen, store, rerun, supplied, device, progress, found)
-    finally:
-        # An interrupted replay keeps what it has done.
+    supplied = datasets, victims, defenses, plugins
+    # Recorded as it goes, so that an interrupted replay keeps what it has done.
+    for _ in _replay(chosen, store, rerun, supplied, device, progress, found) if chosen else [None]:
         if record:
             _record(board, entries, found)
     return found
@@ -116,7 +113,8 @@ def _replay(
     device: str,
     progress: bool,
     found: Verification,
-) -> None:
+) -> Iterator[None]:
+    """Add each entry's result to `found`, and pause after each."""
     from robench.components.tracebacks import one_line
     from robench.leaderboard.replay import MismatchError, Replayer
     from robench.leaderboard.supplies import NotAtHandError, Supplies
@@ -138,6 +136,7 @@ def _replay(
             except Exception as error:
                 # One entry's options or clouds must not stop the others' checks.
                 found.problems.append(Problem(filed.file, "replay", one_line(error)))
+            yield
 
 
 def _record(board: Path, entries: Sequence[Filed], found: Verification) -> None:

@@ -51,7 +51,7 @@ class Standing:
         return self.right["worst_accuracy"]
 
     def row(self) -> dict[str, Any]:
-        row = {"victim": self.victim, "defense": self.defense, "rank": self.rank}
+        row: dict[str, Any] = {"victim": self.victim, "defense": self.defense, "rank": self.rank}
         for name in FIGURES:
             row |= rate_of(name, self.right.get(name, np.empty(0, bool)))
         return row | {"attacks": self.attacks, "unranked": self.unranked}

@@ -4,6 +4,7 @@ const { views, clouds } = JSON.parse(document.getElementById("cloud-data").textC
 const [viewChoice, sampleChoice] = ["view", "sample"].map((id) => document.getElementById(id));
 const figures = [...document.querySelectorAll(".pair figure")];
 const KEYS = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], ArrowDown: [0, 20] };
+const KINDS = ["kept", "moved", "added", "dropped"];
 const camera = { turn: 0.6, tilt: 0.4 };
 let shown = [];
 
@@ -49,7 +50,7 @@ function turn(right, down) {
 function showSample() {
   const { keys, right } = views[viewChoice.selectedIndex].samples[sampleChoice.selectedIndex];
   shown = [{ kept: clouds[keys[0]] }, clouds[keys[1]]].map((parts, side) => {
-    const kinds = Object.entries(parts).filter(([, text]) => text);
+    const kinds = KINDS.map((kind) => [kind, parts[kind]]).filter(([, text]) => text);
     const groups = kinds.map(([kind, text]) => unpack(text, kind));
     const items = kinds.map(([kind], place) => {
       const textContent = `${groups[place].length} ${side ? kind : "points"}`;

@@ -1,12 +1,12 @@
 """Filling the site's templates."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
 from operator import contains
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -28,11 +28,7 @@ _HERE = Path(__file__).parent
 
 
 def _is_link(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-    except ValueError:
-        return False
-    return text.startswith(("https://", "http://")) and bool(parts.netloc) and " " not in text
+    return bool(re.fullmatch(r"https?://[^\s/]\S*", text))
 
 
 def _shown(value: Any) -> Any:

@@ -1,0 +1,111 @@
+"""The site in Chromium, opened as files."""
+
+import os
+import shutil
+
+import pytest
+
+import robench
+from tests import toys
+from tests.leaderboard.made_up import HOSTILE, entry, file, hostile_entries
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        names = ("chromium", "chromium-browser", "google-chrome")
+        places = map(shutil.which, (*names, playwright.chromium.executable_path))
+        if not (program := next(filter(None, places), None)):
+            stop = pytest.fail if os.environ.get("ROBENCH_NEEDS_BROWSER") else pytest.skip
+            stop("needs Chromium")
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page on which an error, a dialog or a request beyond its files fails the test."""
+    page, trouble = browser.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, trouble.append)
+    # Following a link cuts off what is still loading.
+    page.on("requestfailed", lambda r: "ABORTED" in r.failure or trouble.append(r.url))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url))
+    yield page
+    page.close()
+    assert list(map(str, trouble)) == []
+
+
+def published(folder, *entries):
+    file(folder / "board", *entries)
+    robench.publish(folder / "board", out=folder / "site", title=HOSTILE[0])
+    return (folder / "site/index.html").as_uri()
+
+
+def models(page):
+    return page.locator("#models tbody tr:visible th a").all_inner_texts()
+
+
+def test_sorting_filtering_links_keys_and_themes(page, tmp_path):
+    entries = [
+        entry("1" * 10, victim="solid", paper="https://example.org/paper"),
+        entry("1" + "0" * 9, victim="frail", defense="sor"),
+        entry("1" * 5 + "0" * 5, victim="middling", attack="pgd"),
+        entry("1" * 10, victim="elsewhere", threat="l2=2"),
+    ]
+    page.goto(published(tmp_path, *entries))
+    assert models(page) == ["solid", "frail", "middling"]
+    best = page.get_by_role("button", name="Best known")
+    best.click()
+    assert models(page) == ["solid", "middling", "frail"]
+    best.press("Enter")
+    assert models(page) == ["frail", "middling", "solid"]
+    page.locator("#models select[name=defense]").select_option("none")
+    page.reload()
+    assert models(page) == ["middling", "solid"]
+    page.locator("#models input").fill("SOL")
+    assert (models(page), page.inner_text("#models output")) == (["solid"], "1 of 3")
+    light = page.evaluate(colour := "getComputedStyle(document.body).backgroundColor")
+    page.click("#theme")
+    assert page.evaluate(colour) != light
+    page.locator("#models").get_by_role("link", name="solid").press("Enter")
+    assert "--limit 10 -v solid -f none -a auto -t l2=1 --adaptive" in page.inner_text("#command")
+    assert page.locator("a[href='https://example.org/paper']").count() == 1
+    page.click(".crumbs a")
+    page.get_by_role("link", name="l2=2").click()
+    page.wait_for_url("**/*l2-2*")
+    assert models(page) == ["elsewhere"]
+
+
+def test_names_stay_text_and_fit_a_phone(page, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(published(tmp_path, *hostile_entries()))
+    assert sorted(models(page)) == sorted(HOSTILE)
+    links = page.eval_on_selector_all("#models th a", "all => all.map(a => [a.text, a.href])")
+    for text, address in [(HOSTILE[0], page.url), *links]:
+        page.goto(address)
+        assert text in page.inner_text("main")
+        assert page.evaluate("document.scripts.length") == 1
+        assert page.evaluate("[...document.links].every(a => a.protocol === 'file:')")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_runs_clouds_turn_together(page, tmp_path):
+    def drop(model, batch, threat):
+        return batch.points[:, 3:]
+
+    attacks = [toys.push, robench.use(drop, name=f"</script>{HOSTILE[0]}")]
+    toys.run(attacks=attacks, threats=["linf=0.1,dropped=3"]).save(path := tmp_path / "run.html")
+    page.goto(path.as_uri())
+    assert page.locator(".pair li").all_inner_texts() == ["16 points", "16 moved"]
+    page.select_option("#view", index=1)
+    assert page.locator(".pair li").all_inner_texts() == ["16 points", "13 kept", "3 dropped"]
+    before = page.evaluate(
+        look := "[...document.querySelectorAll('canvas')].map(c => c.toDataURL())"
+    )
+    page.locator("canvas").first.press("ArrowLeft")
+    turned = page.evaluate(look)
+    page.locator("canvas").last.drag_to(page.locator("canvas").first)
+    for pictures in zip(before, turned, page.evaluate(look), strict=True):
+        assert len(set(pictures)) == 3
+    assert "50.0%" in page.inner_text("[id$=-attacks] tbody tr")
