@@ -34,11 +34,11 @@ logger = logging.getLogger("robench")
 
 
 @overload
-def run(suite: str | Path | None = None, *, dry_run: Literal[True], **choices: Any) -> Forecast: ...
-@overload
 def run(
     suite: str | Path | None = None, *, dry_run: Literal[False] = False, **choices: Any
 ) -> Results: ...
+@overload
+def run(suite: str | Path | None = None, *, dry_run: Literal[True], **choices: Any) -> Forecast: ...
 def run(  # type: ignore[misc]
     suite: str | Path | None = None,
     *,

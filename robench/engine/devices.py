@@ -1,5 +1,6 @@
 """Where to compute."""
 
+from itertools import chain
 from typing import Any
 
 import torch
@@ -40,7 +41,7 @@ def place(network: nn.Module, device: torch.device) -> None:
 
 
 def _to_the_weights(network: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-    return inputs[0].to(next(network.parameters(), inputs[0]).device)
+    return inputs[0].to(next(chain(network.parameters(), network.buffers(), inputs)).device)
 
 
 def _to_the_host(network: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> Tensor:

@@ -1,6 +1,7 @@
 """The code that a process computes with. A worker must have the same as the command."""
 
 import platform
+import sys
 from functools import cache
 from importlib.metadata import entry_points, version
 from importlib.util import find_spec
@@ -14,8 +15,13 @@ Environment = dict[str, str]
 
 
 @cache
+def remember_code() -> None:
+    """Call it early: a process keeps the code that it has imported, whatever is edited later."""
+    for package in plugin_packages():
+        _code_of(package)
+
+
 def environment() -> Environment:
-    """As it was when first asked for, since a process keeps the code that it has imported."""
     found = {
         "Python": _minor(platform.python_version()),
         "torch": _minor(version("torch")),
@@ -46,8 +52,10 @@ def _minor(release: str) -> str:
     return ".".join(release.split(".")[:2])
 
 
+@cache
 def _code_of(package: str) -> str:
-    if (spec := find_spec(package)) is None:
+    spec = sys.modules[package].__spec__ if package in sys.modules else find_spec(package)
+    if spec is None:
         return ""
     folders = map(Path, spec.submodule_search_locations or ())
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]

@@ -94,7 +94,8 @@ def _paces(job: Job, blocks: Blocks, runner: Runner, block: int) -> tuple[dict[s
     """
     unmade = set(blocks.missing(job.key, job.ids))
     made = [name for name in job.ids if name not in unmade]
-    pool, size, paces, cut_short = made or job.ids, 1, {}, False
+    pool, size = made or job.ids, 1
+    paces: dict[str, float] = {}
     largest = min(block, len(pool), max(2, len(job.ids) // _LARGEST_SHARE_TRIED))
     while True:
         watch, cut_short = _Stopwatch(), True

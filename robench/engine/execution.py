@@ -20,7 +20,7 @@ from robench.engine.batching import Batching, block_size
 from robench.engine.cluster import Cluster
 from robench.engine.devices import name_of
 from robench.engine.dispatch import Dispatcher, WorkerError
-from robench.engine.environment import environment
+from robench.engine.environment import environment, remember_code
 from robench.engine.packing import pack
 from robench.engine.plan import Plan
 from robench.engine.processes import Processes, Seat
@@ -59,6 +59,7 @@ def execute(plan: Plan, folder: Path, means: Means, progress: Progress) -> None:
     """Fill the plan's cells, and add them to the folder's manifest."""
     plan.manifest.invocations.append(_invocation(plan))
     _announce_inapplicable(plan)
+    remember_code()
     with claimed(folder) as earlier:
         earlier.updated(plan.manifest, finished=False).write(folder)
         work = _Work(plan, Blocks(folder), means, progress)
@@ -73,7 +74,6 @@ def execute(plan: Plan, folder: Path, means: Means, progress: Progress) -> None:
 class _Work:
     def __init__(self, plan: Plan, blocks: Blocks, means: Means, progress: Progress) -> None:
         self._plan, self._blocks, self._means, self._progress = plan, blocks, means, progress
-        self._environment = environment()
 
     def on_this_machine(self) -> None:
         """Begin alone, and start workers once it is clear that they pay."""
@@ -119,7 +119,7 @@ class _Work:
             yield Dispatcher(plan.jobs, tasks, self._blocks, runner, tracker), tracker
 
     def _brief(self, device: str) -> Brief:
-        return Brief(uuid4().hex, self._environment, device, self._means.batch_size)
+        return Brief(uuid4().hex, environment(), device, self._means.batch_size)
 
     def _packed(self, *, with_files: bool) -> bytes:
         try:

@@ -56,7 +56,7 @@ def test_a_cluster_refuses_a_stranger_loses_a_worker_and_gives_the_local_verdict
     worker = "worker", address, "--nthreads", "1", "--no-nanny"
 
     start(*worker, PYTHONPATH=str(extra.parent))
-    with pytest.raises(robench.RobenchError, match="refused: the plugin extra is .* absent here"):
+    with pytest.raises(robench.RobenchError, match=r"refused: the plugin extra is .* absent here"):
         run(**matrix, scheduler=address)
 
     workers = [start(*worker, MORTAL="1") for _ in range(2)]

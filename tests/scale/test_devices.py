@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import robench
-from robench.engine import batching
+from robench.engine import batching, devices
 from robench.store.blocks import Blocks
 from tests.toys import FirstPoints, SignOfX, blobs, push, run, verdicts
 
@@ -75,6 +75,20 @@ def test_auto_asks_for_cuda_where_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor)
     robench.find_device("auto")
     assert asked == ["cuda"]
+
+
+def test_a_victim_can_be_apart_from_its_clouds_as_on_apples_gpus(monkeypatch):
+    assert devices.host_of(torch.device("mps")) == torch.device("cpu")
+    monkeypatch.setattr(devices, "host_of", lambda device: "elsewhere")
+
+    class Apart(SignOfX):
+        def forward(self, points):
+            return super().forward(points), "features"
+
+    devices.place(network := Apart().eval(), torch.device("cpu"))
+    devices.place(network, torch.device("cpu"))
+    assert network(torch.ones(1, 4, 3)).tolist() == [[-20, 20]]
+    assert len(network._forward_hooks) == 1
 
 
 def precisions():
