@@ -26,7 +26,9 @@ def unnumbered(label: str) -> str:
 
 def is_registered(record: CellRecord, kind: Part) -> bool:
     """Whether it was asked for by its label alone. A Python object can be given any label."""
-    return record.sources[kind] == fingerprint(unnumbered(getattr(record, kind)), [])
+    label = unnumbered(getattr(record, kind))
+    chain = [fingerprint(link, []) for link in re.split(r"\+(?!\d)", label)]
+    return record.sources[kind] in (fingerprint(label, []), fingerprint(chain))
 
 
 def certified_of(cell: Cell) -> Bits | None:

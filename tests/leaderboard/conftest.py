@@ -24,6 +24,10 @@ def blobs():
 def shaken(points, draws, *, by: float = 0.001):
     return points + by * draws.normal(1, 3)
 
+@robench.about(certifies=lambda points, *_: (points[..., 0].mean(1) > 0.3).long() * 2 - 1)
+def proving(points):
+    return points
+
 def fitted(points, draws):
     '''It answers only on the draws that it has learnt.'''
     draw = Path(f"draw {float(draws.uniform(1)[0])}")
@@ -41,7 +45,7 @@ def robench_victims():
 
 @robench.hookimpl
 def robench_defenses():
-    return {"shaken": shaken, "fitted": fitted}
+    return {"shaken": shaken, "fitted": fitted, "proving": proving}
 
 @robench.hookimpl
 def robench_datasets():
