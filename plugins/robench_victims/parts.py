@@ -70,7 +70,14 @@ class Classifier(nn.Module):
                 f"{type(self).__name__} takes clouds [B, N, 3] with N at least 1, "
                 f"not {list(points.shape)}"
             )
-        return self.classify(self.describe(self.frame.convert(points)))
+        points = self.frame.convert(points)
+        # Estimating normals makes the host wait for the GPU, which a graph cannot hold.
+        return (
+            self._logits(points) if self.takes_normals else ops.graphed(self, self._logits, points)
+        )
+
+    def _logits(self, points: Tensor) -> Tensor:
+        return self.classify(self.describe(points))
 
 
 class LeakyClassifier(Classifier):

@@ -2,11 +2,12 @@
 
 Each has a plain torch form, which trains. A tuned form takes over for float32 tensors on the CPU
 when the layers are frozen; `plain()` turns that off, and `quick_training()` extends it to layers
-that learn.
+that learn. On CUDA the plain forms run, unless `ROBENCH_GPU_KERNELS=1` asks for Triton's.
 """
 
 from robench.ops.dispatch import Operator, plain, quick_training
 from robench.ops.geometry import ball_query, density, farthest_points, gather, knn, nearest
+from robench.ops.graphs import graphed
 from robench.ops.layer import Layer
 from robench.ops.network import (
     attend,
@@ -36,6 +37,7 @@ __all__ = [
     "farthest_points",
     "gather",
     "gather_max",
+    "graphed",
     "group",
     "group_linear",
     "group_max",

@@ -1,5 +1,6 @@
 """The choice between an operator's plain and tuned forms."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -62,10 +63,7 @@ class Operator(Generic[Arguments, Result]):
         tensors = [value for value in given if isinstance(value, Tensor)]
         if has_torch_function(tensors):
             return handle_torch_function(self, tensors, *args, **kwargs)
-        # The arguments past the named ones are layers.
-        named = dict(zip(self._parameters, args, strict=False)) | kwargs
-        layers = [value for value in given if isinstance(value, Layer)]
-        if _kernels_allowed() and _suits_kernels(named, layers) and (form := self._form(layers)):
+        if tensors and kernels_allowed(tensors[0]) and (form := self._form(args, kwargs)):
             result = form(*args, **kwargs)
             if result is not None:
                 return result
@@ -77,38 +75,56 @@ class Operator(Generic[Arguments, Result]):
     def __repr__(self) -> str:
         return f"robench.ops.{self.__name__}"
 
-    def _form(self, layers: list[Layer]) -> Callable[..., Any] | None:
-        frozen = all(map(_is_frozen, layers))
+    def _form(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+        # The arguments past the named ones are layers.
+        named = dict(zip(self._parameters, args, strict=False)) | kwargs
+        layers = [value for value in (*args, *kwargs.values()) if isinstance(value, Layer)]
+        held = [tensor for layer in layers for tensor in layer.tensors()]
+        if not (device := _ordinary_device(named, held)):
+            return None
+        learns = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in held)
+        frozen = not learns and not any(layer.uses_batch_statistics for layer in layers)
+        # Triton and Numba are slow to import.
+        if uses_gpu_forms(device):
+            from robench.ops import gpu
+
+            return gpu.FORMS.get(self.__name__) if frozen else None
         if not frozen and not _quick_training.get():
             return None
-        from robench.ops import tuned  # Numba is slow to import.
+        from robench.ops import tuned
 
         return (tuned.FORMS if frozen else tuned.LEARNING_FORMS).get(self.__name__)
 
 
-def _kernels_allowed() -> bool:
+def uses_gpu_forms(device: torch.device) -> bool:
+    """They are opt-in. Triton's interpreter runs them on the CPU, for tests."""
+    if os.environ.get("ROBENCH_GPU_KERNELS") != "1":
+        return False
+    interpreted = device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
+    return device.type == "cuda" or interpreted
+
+
+def kernels_allowed(tensor: Tensor) -> bool:
     """Kernels are opaque to whatever traces, transforms or recasts torch's operations."""
     return not (
         torch.compiler.is_compiling()
         or _plain_only.get()
+        or not (tensor.is_cpu or uses_gpu_forms(tensor.device))
         or torch.jit.is_tracing()
-        or torch.is_autocast_enabled("cpu")
+        or torch.is_autocast_enabled(tensor.device.type)
         or torch._C._are_functorch_transforms_active()
     )
 
 
-def _suits_kernels(named: dict[str, Any], layers: list[Layer]) -> bool:
-    return all(
-        _is_ordinary(value, torch.int64 if name == "index" else torch.float32)
+def _ordinary_device(named: dict[str, Any], held: list[Tensor]) -> torch.device | None:
+    """Where the tensors are, if that is one place and all have the kernels' number types."""
+    expected = [(tensor, torch.float32) for tensor in held] + [
+        (value, torch.int64 if name == "index" else torch.float32)
         for name, value in named.items()
         if isinstance(value, Tensor)
-    ) and all(_is_ordinary(held, torch.float32) for layer in layers for held in layer.tensors())
-
-
-def _is_ordinary(tensor: Tensor, dtype: torch.dtype) -> bool:
-    return tensor.is_cpu and tensor.dtype == dtype and tensor.numel() > 0
-
-
-def _is_frozen(layer: Layer) -> bool:
-    learns = torch.is_grad_enabled() and any(held.requires_grad for held in layer.tensors())
-    return not learns and not layer.uses_batch_statistics
+    ]
+    device = expected[0][0].device if expected else None
+    suit = (
+        each.dtype == dtype and each.device == device and each.numel() for each, dtype in expected
+    )
+    return device if all(suit) else None

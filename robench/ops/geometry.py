@@ -27,9 +27,9 @@ def knn(queries: Tensor, points: Tensor, k: int) -> Tensor:
     `C` is at most 3, and from a matrix product otherwise.
     """
     queries, points = queries.detach(), points.detach()
-    measure = _squared_distances if points.shape[2] <= 3 else _distance_ranks
+    measure = _squared_distances if points.shape[2] <= 3 else distance_ranks
     k = min(k, points.shape[1])
-    found = [measure(part, points).topk(k, largest=False)[1] for part in _parts(queries, points)]
+    found = [measure(part, points).topk(k, largest=False)[1] for part in parts(queries, points)]
     return torch.cat(found, dim=1)
 
 
@@ -68,7 +68,7 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
     size = points.shape[1]
     ranks = torch.arange(1, k + 1, dtype=torch.int32, device=points.device)
     groups = []
-    for part in _parts(centres.detach(), points):
+    for part in parts(centres.detach(), points):
         inside = _squared_distances(part, points.detach()) <= radius * radius
         running = inside.cumsum(dim=2, dtype=torch.int32)
         found = torch.searchsorted(running, ranks.repeat(*part.shape[:2], 1))
@@ -80,13 +80,13 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
 def density(points: Tensor, bandwidth: float) -> Tensor:
     """The mean of `exp(-d^2 / (2 bandwidth^2))` from each point to all: `[B, N, 3]` to `[B, N]`."""
     exponents = (
-        _squared_distances(part, points) * (-0.5 / bandwidth**2) for part in _parts(points, points)
+        _squared_distances(part, points) * (-0.5 / bandwidth**2) for part in parts(points, points)
     )
     # Smaller terms vanish in the sum, and would be slow subnormal numbers.
     return torch.cat([exponent.clamp(min=-60).exp().mean(dim=2) for exponent in exponents], dim=1)
 
 
-def _parts(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
+def parts(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
     """The queries, in runs whose distances to all points take bounded memory."""
     pairs = _PAIRS_AT_ONCE.get(points.device.type, _PAIRS_AT_ONCE_ELSEWHERE)
     yield from queries.split(max(1, pairs // max(1, len(points) * points.shape[1])), dim=1)
@@ -100,6 +100,6 @@ def _squared_distances(queries: Tensor, points: Tensor) -> Tensor:
     return sum(others, first)
 
 
-def _distance_ranks(queries: Tensor, points: Tensor) -> Tensor:
+def distance_ranks(queries: Tensor, points: Tensor) -> Tensor:
     """Squared distances, less each query's own squared norm."""
     return torch.baddbmm(points.square().sum(dim=2)[:, None], queries, points.mT, alpha=-2)

@@ -3,6 +3,8 @@
 The fused ones are written in terms of the simple ones, and every layer goes through `linear`.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -88,7 +90,7 @@ def gather_max(values: Tensor, index: Tensor) -> Tensor:
 @Operator
 def linear_max(values: Tensor, *layers: Layer) -> Tensor:
     """Layers, then the maximum over the points: `[B, N, C]` gives `[B, C']`."""
-    return max_pool(_chain(values, layers))
+    return max_pool(through(values, layers))
 
 
 @Operator
@@ -103,7 +105,7 @@ def group_linear(
     points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor:
     """`group`, then layers: `[B, S, K, C']`."""
-    return _chain(group(points, features, centres, index), layers)
+    return through(group(points, features, centres, index), layers)
 
 
 @Operator
@@ -111,7 +113,7 @@ def group_max(
     points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor:
     """A set abstraction: `group`, layers, then the maximum over each group: `[B, S, C']`."""
-    return max_pool(_chain(group(points, features, centres, index), layers))
+    return max_pool(through(group(points, features, centres, index), layers))
 
 
 @Operator
@@ -123,10 +125,11 @@ def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor:
 @Operator
 def sampled_edge_max(features: Tensor, centres: Tensor, index: Tensor, *layers: Layer) -> Tensor:
     """`edges` to sampled `centres` `[B, S, C]`, layers, then each group's maximum: `[B, S, C']`."""
-    return max_pool(_chain(edges(features, index, centres), layers))
+    return max_pool(through(edges(features, index, centres), layers))
 
 
-def _chain(values: Tensor, layers: tuple[Layer, ...]) -> Tensor:
+def through(values: Tensor, layers: Sequence[Layer]) -> Tensor:
+    """One layer after another."""
     for layer in layers:
         values = linear(values, layer)
     return values

@@ -12,19 +12,12 @@ FORMS: dict[str, Callable[..., Any]] = {
         geometry.density,
         geometry.farthest_points,
         geometry.knn,
-        network.edge_max,
-        network.gather_max,
-        network.group_linear,
-        network.group_max,
         network.linear,
-        network.linear_max,
         network.linear_max_mean,
-        network.max_pool,
-        network.sampled_edge_max,
         network.transform,
         network.weighted_sum,
     )
-}
+} | network.CpuRewrites().forms()
 
 LEARNING_FORMS: dict[str, Callable[..., Any]] = {
     form.__name__: form

@@ -47,6 +47,11 @@ def padded(tensor: Tensor, value: float = 0.0) -> Tensor:
     return functional.pad(tensor, (0, missing), value=value) if missing else tensor
 
 
+def narrowed(values: Tensor, channels: int) -> Tensor:
+    """`[B, S, C]` without its padding."""
+    return values if values.shape[2] == channels else values[..., :channels].contiguous()
+
+
 def blocks(matrix: Tensor) -> Array:
     """Weights `[..., in, out]` as `[..., output panels, input panels, 64, 64]`."""
     whole = padded(padded(matrix.detach()).mT).mT

@@ -8,14 +8,13 @@ from torch import Tensor, from_numpy
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
+from robench.ops.coverage import LONGEST, SHORTEST, fits_balls, fits_knn, in_space
 from robench.ops.tuned import threads, trees
 from robench.ops.tuned.arrays import array, blocks, empty, padded, panels, tile_scratch
 from robench.ops.tuned.kernels import Array, geometry
 from robench.ops.tuned.kernels.lanes import LANES
 from robench.ops.tuned.kernels.tiles import ROWS
 
-# Beyond these a squared length, or its inverse, leaves the range of float32.
-_SHORTEST, _LONGEST = 1e-18, 1e18
 # From these counts on, a tree repays its building.
 _TREE_QUERIES, _TREE_SAMPLES, _TREE_POINTS = 128, 256, 1536
 # From these sizes on SciPy's tree wins: over the kernels, and for k > 64 over the plain form.
@@ -23,11 +22,11 @@ _SCIPY_POINTS, _SCIPY_POINTS_FOR_MANY = 150_000, 2048
 
 
 def knn(queries: Tensor, points: Tensor, k: int) -> Tensor | None:
-    if not _alike(queries, points) or points.shape[2] < 3 or k < 1:
+    if not fits_knn(queries, points, k):
         return None
     size, k = points.shape[1], min(k, points.shape[1])
     out = empty(*queries.shape[:2], k, dtype=np.int64)
-    tree_pays = _in_space(points) and queries.shape[1] >= _TREE_QUERIES
+    tree_pays = in_space(points) and queries.shape[1] >= _TREE_QUERIES
     suits_scipy = size >= (_SCIPY_POINTS if k <= LANES else _SCIPY_POINTS_FOR_MANY)
     if tree_pays and suits_scipy and _finite(queries) and _finite(points):
         trees.scipy_knn(array(queries), array(points), out)
@@ -62,7 +61,7 @@ def _compare_all(queries: Tensor, points: Tensor, out: Array) -> None:
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor | None:
-    if not _in_space(points) or count < 1:
+    if not in_space(points) or count < 1:
         return None
     out, axes = empty(len(points), count, dtype=np.int64), _axes(points)
     if points.shape[1] >= _TREE_POINTS and count >= _TREE_SAMPLES and _finite(points):
@@ -75,7 +74,7 @@ def farthest_points(points: Tensor, count: int) -> Tensor | None:
 
 
 def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor | None:
-    if not _alike(centres, points) or not _in_space(points) or k < 1 or not abs(radius) < _LONGEST:
+    if not fits_balls(centres, points, radius, k):
         return None
     out = empty(*centres.shape[:2], k, dtype=np.int64)
     tasks, limit = out.size // k, float(radius * radius)
@@ -84,9 +83,9 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
 
 
 def density(points: Tensor, bandwidth: float) -> Tensor | None:
-    if not _in_space(points) or isinstance(bandwidth, Tensor):
+    if not in_space(points) or isinstance(bandwidth, Tensor):
         return None
-    return _Density.apply(points, float(bandwidth)) if _SHORTEST < bandwidth < _LONGEST else None
+    return _Density.apply(points, float(bandwidth)) if SHORTEST < bandwidth < LONGEST else None
 
 
 class _Density(Function):
@@ -122,12 +121,4 @@ def _axes(points: Tensor) -> Array:
 
 def _finite(points: Tensor) -> bool:
     """Whether squared distances are, too."""
-    return bool(np.abs(points.numpy(force=True)).max() < _LONGEST)
-
-
-def _in_space(points: Tensor) -> bool:
-    return points.ndim == 3 and points.shape[2] == 3
-
-
-def _alike(queries: Tensor, points: Tensor) -> bool:
-    return queries.ndim == points.ndim == 3 and queries.shape[::2] == points.shape[::2]
+    return bool(np.abs(points.numpy(force=True)).max() < LONGEST)

@@ -8,14 +8,13 @@ from torch import Tensor, from_numpy
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
+from robench.ops.coverage import DEEPEST_CHAIN
 from robench.ops.tuned import threads
 from robench.ops.tuned.arrays import array, blocks, empty, padded, panels, tile_scratch, zeros
 from robench.ops.tuned.kernels import Array, groups, layers
 from robench.ops.tuned.kernels.lanes import LANES
 from robench.ops.tuned.kernels.tiles import ROWS
 from robench.ops.tuned.weights import Affine
-
-DEEPEST_CHAIN = 4
 
 
 def _product(

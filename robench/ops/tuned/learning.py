@@ -11,17 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from robench.ops.coverage import are_clouds, fits, fits_edges, fits_sampled_edges, group_inputs
 from robench.ops.layer import Layer
-from robench.ops.tuned.arrays import padded
+from robench.ops.rewrites import Split, everything, neighbour_and_self, point_and_centre
+from robench.ops.tuned.arrays import narrowed, padded
 from robench.ops.tuned.gradients import GatherMax
-from robench.ops.tuned.network import (
-    are_clouds,
-    fits,
-    fits_edges,
-    fits_sampled_edges,
-    group_inputs,
-    narrowed,
-)
 from robench.ops.tuned.pooling import LearningChain
 from robench.ops.tuned.statistics import fold, sample
 
@@ -33,9 +27,8 @@ def linear_max(values: Tensor, *layers: Layer) -> Tensor | None:
         return None
     folded = fold(_rows(values, *sample(*values.shape[:2])), layers)
     source = padded(values)
-    everything = torch.arange(values.shape[1], device="cpu").expand(len(values), 1, -1)
     offset = source.new_zeros(len(source), 1, source.shape[2])
-    return _pool(source, offset, everything, folded, [1, *_slopes(layers)]).squeeze(1)
+    return _pool(source, offset, everything(values), folded, [1, *_slopes(layers)]).squeeze(1)
 
 
 def linear_max_mean(values: Tensor, layer: Layer) -> Tensor | None:
@@ -95,8 +88,8 @@ def _first_layer(
     """The first layer's terms of each point and of each centre, and the other layers."""
     cloud, group, member = sample(*index.shape)
     shift = functional.pad(_rows(centres, cloud, group), (0, values.shape[2] - 3))
-    (weight, bias), *rest = fold(_rows(values, cloud, index[cloud, group, member]) - shift, layers)
-    return functional.linear(values, weight, bias), functional.linear(centres, weight[:, :3]), rest
+    folded = fold(_rows(values, cloud, index[cloud, group, member]) - shift, layers)
+    return _terms(folded, point_and_centre, values, centres)
 
 
 def _first_edge_layer(
@@ -105,10 +98,15 @@ def _first_edge_layer(
     """The first layer's terms of each neighbour and of each centre, and the other layers."""
     cloud, group, member = sample(*index.shape)
     own, other = _rows(centres, cloud, group), _rows(features, cloud, index[cloud, group, member])
-    (weight, bias), *rest = fold(torch.cat([other - own, own], dim=1), layers)
-    on_difference, on_centre = weight.chunk(2, dim=1)
-    of_neighbour = functional.linear(features, on_difference)
-    return of_neighbour, functional.linear(centres, on_centre - on_difference, bias), rest
+    folded = fold(torch.cat([other - own, own], dim=1), layers)
+    return _terms(folded, neighbour_and_self, features, centres)
+
+
+def _terms(
+    folded: Folded, split: Split, values: Tensor, centres: Tensor
+) -> tuple[Tensor, Tensor, Folded]:
+    of_point, of_centre = split(*folded[0])
+    return functional.linear(values, *of_point), functional.linear(centres, *of_centre), folded[1:]
 
 
 def _pool(

@@ -1,6 +1,6 @@
 """Frozen layers, folded and laid out for the kernels."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from robench.ops.layer import Layer, Memo
+from robench.ops.rewrites import Split
 from robench.ops.tuned.arrays import array, blocks, padded
 from robench.ops.tuned.kernels import Array
 from robench.ops.tuned.kernels.lanes import LANES
@@ -29,35 +30,20 @@ class Affine:
         return array(torch.from_numpy(self.forward).permute(1, 0, 3, 2))
 
 
-Form = Callable[[Tensor, Tensor], tuple[Affine, ...]]
+def folded(layer: Layer, split: Split | None = None) -> tuple[Affine, ...]:
+    """A layer's present weights, remembered for as long as they stay the same.
 
-
-def whole(weight: Tensor, bias: Tensor) -> tuple[Affine, ...]:
-    """The layer as it is."""
-    return (Affine(weight, bias),)
-
-
-def point_and_centre(weight: Tensor, bias: Tensor) -> tuple[Affine, ...]:
-    """`W [x_j - c, f_j] + b` is a term of the point less a term of the centre."""
-    weight = padded(weight.T).T
-    return Affine(weight, padded(bias)), Affine(weight[:, :3])
-
-
-def neighbour_and_self(weight: Tensor, bias: Tensor) -> tuple[Affine, ...]:
-    """`W [f_j - f_i, f_i] + b` is a term of the neighbour plus a term of the point."""
-    on_difference, on_point = weight.chunk(2, dim=1)
-    return Affine(on_difference), Affine(on_point - on_difference, bias)
-
-
-def folded(layer: Layer, form: Form = whole) -> tuple[Affine, ...]:
-    """A layer's present weights in some form, remembered for as long as they stay the same."""
+    The parts of a `split` give whole panels.
+    """
     fingerprint, memo = _fingerprint(layer), layer.memo
     if memo.fingerprint != fingerprint:
         memo = layer.memo = Memo(fingerprint)
-    if form not in memo.forms:
+    if split not in memo.forms:
         with torch.no_grad():
-            memo.forms[form] = form(*layer.folded())
-    return memo.forms[form]
+            weight, bias = layer.folded()
+            parts = split(padded(weight.T).T, padded(bias)) if split else [(weight, bias)]
+            memo.forms[split] = tuple(Affine(*part) for part in parts)
+    return memo.forms[split]
 
 
 def _fingerprint(layer: Layer) -> Hashable:
