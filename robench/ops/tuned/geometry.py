@@ -18,7 +18,7 @@ from robench.ops.tuned.kernels.tiles import ROWS
 # From these counts on, a tree repays its building.
 _TREE_QUERIES, _TREE_SAMPLES, _TREE_POINTS = 128, 256, 1536
 # From these sizes on SciPy's tree wins: over the kernels, and for k > 64 over the plain form.
-_SCIPY_POINTS, _SCIPY_POINTS_FOR_MANY = 150_000, 2048
+_SCIPY_POINTS, _SCIPY_POINTS_FOR_MANY = 150_000, 512
 
 
 def knn(queries: Tensor, points: Tensor, k: int) -> Tensor | None:
