@@ -22,6 +22,11 @@ def margin(logits: Tensor, labels: Tensor) -> Tensor:
     return others.amax(1) - own
 
 
+def lead(logits: Tensor, rivals: Tensor, labels: Tensor) -> Tensor:
+    """Each sample's logit for its rival class, minus the true one."""
+    return _own_and_others(logits, rivals)[0] - _own_and_others(logits, labels)[0]
+
+
 def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
     """The log-odds against the true class; its softplus is the cross-entropy.
 

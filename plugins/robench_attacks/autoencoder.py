@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robench import checkpoints, ops, toolkit
+from robench import Dataset, checkpoints, ops, toolkit
 
 _ENCODER, _DECODER = (3, 64, 128, 128, 256, 128), (128, 256, 256)
 _BATCH = 32
@@ -47,23 +47,14 @@ def reconstruction_error(network: nn.Module, inputs: Tensor, clouds: Tensor) -> 
     return toolkit.chamfer(clouds, network(inputs))
 
 
-def fit(network: Autoencoder, clouds: Tensor, epochs: int) -> Iterator[float]:
-    """Train with Adam on the Chamfer distance, and yield each epoch's mean."""
-    adam = torch.optim.Adam(network.parameters(), fused=True)
-    steps = epochs * (batches := -(-len(clouds) // _BATCH))
-    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 3e-3, steps + 1, pct_start=0.1)
-    network.train()
-    for epoch in range(epochs):
-        total = 0.0
-        for rows in torch.randperm(len(clouds)).tensor_split(batches):
-            targets = clouds[rows].to(network.out.weight.device)
-            seen = torch.randperm(clouds.shape[1])[: _FEW_POINTS if epoch < 0.8 * epochs else None]
-            with ops.quick_training():
-                errors = reconstruction_error(network, targets[:, seen], targets)
-            adam.zero_grad()
-            errors.mean().backward()
-            adam.step()
-            schedule.step()
-            total += float(errors.detach().sum())
-        yield total / len(clouds)
-    network.eval()
+def train(data: Dataset, epochs: int, device: torch.device) -> tuple[nn.Module, Iterator[float]]:
+    """Learn to rebuild each cloud, by the Chamfer distance."""
+    clouds = torch.from_numpy(data.points)
+    network = Autoencoder(clouds.shape[1]).to(device)
+
+    def losses(rows: Tensor, epoch: int) -> Tensor:
+        targets = clouds[rows].to(device)
+        seen = torch.randperm(clouds.shape[1])[: _FEW_POINTS if epoch < 0.8 * epochs else None]
+        return reconstruction_error(network, targets[:, seen], targets)
+
+    return network, toolkit.fit(network, losses, len(clouds), epochs=epochs, batch=_BATCH)

@@ -46,14 +46,13 @@ def chamfer_attack(
 
     def attempt(weights: Tensor) -> tuple[Tensor, Tensor]:
         latent = (1e-4 * batch.draws.normal(*clean.shape[1:])).requires_grad_()
-        adam = torch.optim.Adam([latent], lr=lr)
+        adam = toolkit.Adam(latent, lr=lr)
         for _ in range(steps):
             points = clean + latent.tanh()
             loss = aim.cross_entropy(model(points)) + weights * penalty(clean, points)
             (gradient,) = torch.autograd.grad(loss.sum(), latent)
             with torch.no_grad():
-                latent.grad = toolkit.feasible_gradient(threat, clean, points, gradient)
-                adam.step()
+                adam.step(toolkit.feasible_gradient(threat, clean, points, gradient))
                 points = threat.project(clean, clean + latent.tanh())
                 latent.copy_((points - clean).clamp(-1 + 1e-6, 1 - 1e-6).atanh())
         return points, aim.margin(model(points)) > 0

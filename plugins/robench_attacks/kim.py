@@ -56,7 +56,7 @@ def kim(
     near = _NEAR * draws.uniform(size, 1)
     gates = torch.where(draws.uniform(size, 1) < 0.5, near, 1 - near).requires_grad_()
     offsets = (_NEAR * draws.normal(size, 3)).requires_grad_()
-    adam = torch.optim.Adam([gates, offsets], lr=lr)
+    adam = toolkit.Adam(gates, offsets, lr=lr)
 
     def clouds_of(state: Tensor) -> Clouds:
         moved = clean + state[..., :1].clamp(0, 1) * state[..., 1:]
@@ -70,9 +70,7 @@ def kim(
         logits, distance = model(attacked), toolkit.hausdorff(clean, attacked).square()
         penalty = count_weight * gates.clamp(0, 1).sum((1, 2)) + distance_weight * distance
         best.offer(state, torch.where(aim.margin(logits) > 0, -penalty, -torch.inf))
-        adam.zero_grad()
-        (aim.shortfall(logits) + penalty).sum().backward()
-        adam.step()
+        adam.descend(aim.shortfall(logits) + penalty)
         with torch.no_grad():
             offsets.clamp_(low - _BOX_MARGIN - clean, high + _BOX_MARGIN - clean)
     return clouds_of(best.or_else(state))

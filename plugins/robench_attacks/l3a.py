@@ -82,8 +82,8 @@ def l3a(
         if threat.moved is not None:
             movable &= toolkit.top_points(saliency.where(movable, -torch.inf), threat.moved)
 
-    points = clean.clone().requires_grad_()
-    adam = torch.optim.Adam([points], lr=lr)
+    points = clean.clone().contiguous().requires_grad_()
+    adam = toolkit.Adam(points, lr=lr)
     preferred = None
     for step in range(steps):
         # In float64, since 1 - p is lost in float32 when the model is confident.
@@ -97,7 +97,7 @@ def l3a(
         with torch.no_grad():
             pull = pull * movable[..., None]
             gradient = pull + restraint * movable[..., None]
-            points.grad = toolkit.feasible_gradient(threat, clean, points, gradient)
+            gradient = toolkit.feasible_gradient(threat, clean, points, gradient)
             if pwa and preferred is not None:
                 near = (spent / budget).fmax(toolkit.budget_share(threat, clean, points)) > pwa_from
                 strength = pull.norm(dim=-1, keepdim=True)
@@ -105,8 +105,8 @@ def l3a(
                 idle = (strength < threshold) & near[:, None, None]
                 anchors = clean if distance == "l2" else toolkit.closest(points, clean)
                 points -= (points - anchors) * torch.where(idle, pwa_rate * strength / threshold, 0)
-                points.grad *= ~idle
-            adam.step()
+                gradient = gradient * ~idle
+            adam.step(gradient)
             points.copy_(threat.project(clean, points))
     return points.detach()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import cos, pi
 from typing import Annotated, Literal
 
@@ -92,14 +93,9 @@ def minimal(
         with torch.no_grad():
             wrong = model(clean).scatter(1, batch.labels[:, None], -torch.inf)
         count = min(rivals, wrong.shape[1] - 1, passes // _SHORTEST - 2)
-        losses += [_lead(rival, batch.labels) for rival in wrong.topk(max(0, count)).indices.T]
+        likeliest = wrong.topk(max(0, count)).indices.T
+        losses += [partial(toolkit.lead, rivals=each, labels=batch.labels) for each in likeliest]
     steps = int((1 - _REFINING) * (passes - 1)) // len(losses)
     last, *_ = [search.run(clean, steps, loss) for loss in losses]
     last = search.run(best.or_else(last), passes - 1 - steps * len(losses), aim.margin)
     return best.or_else(last)
-
-
-def _lead(rivals: Tensor, labels: Tensor) -> Callable[[Tensor], Tensor]:
-    return lambda logits: (logits.gather(1, rivals[:, None]) - logits.gather(1, labels[:, None]))[
-        :, 0
-    ]

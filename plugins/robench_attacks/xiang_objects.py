@@ -40,7 +40,7 @@ class _Placing:
         self._threat, self._clean, self._template = threat, clean, template
         self.offsets = places.new_zeros(*turns.shape, *template.shape, requires_grad=True)
         self._places, self._turns = places.clone().requires_grad_(), turns.requires_grad_()
-        self._adam = torch.optim.Adam([self.offsets, self._places, self._turns], lr=lr)
+        self._adam = toolkit.Adam(self.offsets, self._places, self._turns, lr=lr)
 
     @property
     def points(self) -> Tensor:
@@ -49,9 +49,7 @@ class _Placing:
         return self._threat.project(self._clean, cloud) + (cloud - cloud.detach())
 
     def step(self, losses: Tensor) -> None:
-        self._adam.zero_grad()
-        losses.sum().backward()
-        self._adam.step()
+        self._adam.descend(losses)
 
 
 @about(citation=CITATION, changes="adds", goal="minimal", targeted=True, stops_early=True)

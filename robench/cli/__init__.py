@@ -8,8 +8,8 @@ import click
 
 from robench.cli.browse import describe, list_components
 from robench.cli.judge import judge
-from robench.cli.merge import merge
 from robench.cli.leaderboard import publish, submit, verify
+from robench.cli.merge import merge
 from robench.cli.plugin import plugin
 from robench.cli.report import export, report
 from robench.cli.run import run

@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from robench import registry
 from robench.components import bytecode
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -30,7 +31,15 @@ _LIBRARY_FOLDERS = tuple(
 )
 # Machines that share a run differ in these, and the manifest records them.
 _UNVERSIONED = {"torch", "numpy", "numba", "scipy", "pydantic", "robench"}
-_CORE_WITHOUT_EFFECT = {"checking", "cli", "reports", "scaffold", "testing.py", "training"}
+_CORE_WITHOUT_EFFECT = {
+    "checking",
+    "cli",
+    "leaderboard",
+    "reports",
+    "scaffold",
+    "testing.py",
+    "training",
+}
 _OWN_CACHES = "_robench_"
 _BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl"}
 
@@ -57,12 +66,16 @@ def contents_of(path: Path) -> object:
 
 @cache
 def core_fingerprint() -> str:
-    """SHA-256 of the parts of robench itself that can decide a result."""
+    """SHA-256 of the parts of robench itself that can decide a result, and its weights."""
     root = Path(__file__).parents[1]
     sources = [
         path.read_text(encoding="utf-8")
         for path in sorted(root.rglob("*.py"), key=Path.as_posix)
         if path.relative_to(root).parts[0] not in _CORE_WITHOUT_EFFECT
+    ]
+    # An attack or a defense may load one, which its code does not show.
+    sources += [
+        registry.card("checkpoints", name)["sha256"] for name in registry.names("checkpoints")
     ]
     return hashlib.sha256("".join(sources).encode()).hexdigest()
 

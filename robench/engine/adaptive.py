@@ -39,31 +39,38 @@ class Adaptive:
         That it exists proves nothing: through a voxel grid, some leaks by the cloud's minimum.
         """
         exact, guessed = cls(pipeline, exact=True), cls(pipeline, exact=False)
-        own = exact._gain(trial_clouds)
-        return exact if own > 0 and _PREFERENCE * own >= guessed._gain(trial_clouds) else guessed
+        if (own := exact._slope(trial_clouds)) is None:
+            return guessed
+        guess = guessed._slope(trial_clouds)
+        # The two agree for a defense that only selects points, and then no step is needed.
+        if guess is None or own[1].sign().equal(guess[1].sign()):
+            return exact
+        gain = exact._gain(trial_clouds, *own)
+        return exact if _PREFERENCE * gain >= guessed._gain(trial_clouds, *guess) else guessed
 
-    def _gain(self, clouds: Tensor) -> float:
-        """How much the leading class's log-odds differ between steps up and down the gradient."""
+    def _logits_at(self, points: Tensor) -> Tensor:
+        with isolated(0, points.device, gradients=points.requires_grad):
+            draws = Draws.seeded(0, range(len(points)), "trial", points.device)
+            return self(Clouds.of(points), draws)
 
-        def logits_at(points: Tensor) -> Tensor:
-            with isolated(0, clouds.device, gradients=points.requires_grad):
-                draws = Draws.seeded(0, range(len(points)), "trial", points.device)
-                return self(Clouds.of(points), draws)
-
+    def _slope(self, clouds: Tensor) -> tuple[Tensor, Tensor] | None:
+        """The leading classes and the gradient of their log-odds, if there is one of any use."""
         points = clouds.clone().requires_grad_()
         with torch.enable_grad(), catch_warnings(action="ignore"):
             try:
-                leaders = (logits := logits_at(points)).argmax(1)
+                leaders = (logits := self._logits_at(points)).argmax(1)
                 (gradient,) = torch.autograd.grad(log_odds(logits, leaders).sum(), points)
             except Exception:
                 # Each library has its own way to refuse a tensor with a gradient.
-                return 0.0
-        if not (gradient.isfinite().all() and gradient.any()):
-            return 0.0
+                return None
+        return (leaders, gradient) if gradient.isfinite().all() and gradient.any() else None
+
+    def _gain(self, clouds: Tensor, leaders: Tensor, gradient: Tensor) -> float:
+        """How much the leading class's log-odds differ between steps up and down the gradient."""
         steps = (size * gradient.sign() for size in _TRIAL_STEPS)
         gains = [
-            log_odds(logits_at(clouds + step), leaders)
-            - log_odds(logits_at(clouds - step), leaders)
+            log_odds(self._logits_at(clouds + step), leaders)
+            - log_odds(self._logits_at(clouds - step), leaders)
             for step in steps
         ]
         # A gradient that shows no gain is still better than none.

@@ -26,7 +26,7 @@ def offsets(clean: Tensor, attacked: Attacked) -> Tensor:
 
 def closest(queries: Tensor, points: Tensor) -> Tensor:
     """For each query, the nearest of the points: `[B, Q, 3]`."""
-    _, index = ops.nearest(queries.detach().float(), points.detach().float())
+    index = ops.knn(queries.detach().float(), points.detach().float(), 1)[..., 0]
     return ops.gather(points, index)
 
 

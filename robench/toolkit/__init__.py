@@ -1,6 +1,6 @@
 """The parts that attacks share, so that an attack's file holds its idea and nothing else."""
 
-from robench.aim import Aim, log_odds, margin
+from robench.aim import Aim, lead, log_odds, margin
 from robench.components.networks import frozen_copy, logits_of
 from robench.normals import estimate_normals
 from robench.reports.statistics import wilson_interval
@@ -29,12 +29,14 @@ from robench.toolkit.budget import (
     steepest,
     top_points,
 )
-from robench.toolkit.descent import ProjectedAdam
+from robench.toolkit.descent import Adam, ProjectedAdam
+from robench.toolkit.fitting import fit, train_to_file
 from robench.toolkit.neighbours import outliers, spread, tangential, to_neighbours
 from robench.toolkit.probing import probe
 from robench.toolkit.search import minimise, search_weight
 
 __all__ = [
+    "Adam",
     "Aim",
     "Best",
     "ProjectedAdam",
@@ -49,11 +51,13 @@ __all__ = [
     "dropped",
     "estimate_normals",
     "feasible_gradient",
+    "fit",
     "frozen_copy",
     "gaps",
     "gradient_norms",
     "hausdorff",
     "l2",
+    "lead",
     "linf",
     "log_odds",
     "logits_of",
@@ -75,5 +79,6 @@ __all__ = [
     "to_neighbours",
     "top_points",
     "total_shift",
+    "train_to_file",
     "wilson_interval",
 ]

@@ -35,7 +35,7 @@ class Best:
 
 
 def loss_gradient(
-    model: Model, points: Tensor, labels: Tensor, loss: Loss = log_odds
+    model: Callable[[Tensor], Tensor], points: Tensor, labels: Tensor, loss: Loss = log_odds
 ) -> tuple[Tensor, Tensor]:
     """The logits, and the gradient of each sample's loss: zero where the model gives none."""
     points = points.detach().requires_grad_()

@@ -1,14 +1,55 @@
-"""Adam within a threat."""
+"""Adam, plain and within a threat."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from robench.batch import Batch
 from robench.threats.threat import Threat
 from robench.toolkit.budget import capped_rate, feasible_gradient
+
+
+class Adam:
+    """Torch's fused Adam, without the second that `torch.optim.Adam` takes to import a compiler.
+
+    It changes the tensors in place. `lr` may be set between steps.
+    """
+
+    def __init__(
+        self, *tensors: Tensor, lr: float, betas: tuple[float, float] = (0.9, 0.999)
+    ) -> None:
+        self.lr, self._tensors, self._betas = lr, list(tensors), betas
+        if not all(each.is_contiguous() for each in tensors):
+            raise ValueError("Adam takes contiguous tensors; call .contiguous() on them first")
+        self._means, self._squares = ([*map(torch.zeros_like, tensors)] for _ in betas)
+        self._steps = [each.new_zeros((), dtype=torch.float32) for each in tensors]
+
+    def descend(self, losses: Tensor) -> None:
+        """Step down the gradient of these losses."""
+        self.step(*torch.autograd.grad(losses.sum(), self._tensors, materialize_grads=True))
+
+    @torch.no_grad()
+    def step(self, *gradients: Tensor) -> None:
+        """Step against these gradients, one for each tensor."""
+        adam(
+            self._tensors,
+            [each.contiguous() for each in gradients],
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            amsgrad=False,
+            beta1=self._betas[0],
+            beta2=self._betas[1],
+            lr=self.lr,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
 
 
 class ProjectedAdam:
@@ -33,9 +74,9 @@ class ProjectedAdam:
     ) -> None:
         self._threat, self._clean, self._constrain = threat, clean, constrain
         self._adds = start.shape[1] > clean.shape[1]
-        self.points = threat.project(clean, start).clone().requires_grad_()
+        self.points = threat.project(clean, start).clone().contiguous().requires_grad_()
         rate = lr if self._adds else capped_rate(threat, clean, lr)
-        self._adam = torch.optim.Adam([self.points], lr=rate, fused=True)
+        self._adam = Adam(self.points, lr=rate)
 
     @classmethod
     def near(cls, batch: Batch, threat: Threat, **settings: Any) -> "ProjectedAdam":
@@ -52,6 +93,5 @@ class ProjectedAdam:
                 gradient[:, : self._clean.shape[1]] = 0
             else:
                 gradient = feasible_gradient(self._threat, self._clean, self.points, gradient)
-            self.points.grad = gradient.contiguous()
-            self._adam.step()
+            self._adam.step(gradient)
             self.points.copy_(self._threat.project(self._clean, self._constrain(self.points)))
