@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from robench.hookspecs import hookimpl as hookimpl
     from robench.images import ImageModel as ImageModel
     from robench.judging.command import judge as judge
-    from robench.merging import merge as merge
     from robench.leaderboard.publishing import publish as publish
     from robench.leaderboard.submitting import submit as submit
     from robench.leaderboard.verifying import verify as verify
+    from robench.merging import merge as merge
     from robench.model import Model as Model
     from robench.ranking import Ranking as Ranking
     from robench.reports.escaping import for_spreadsheet as for_spreadsheet

@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +32,8 @@ class Dataset:
         source_up: The axis that pointed up in the source, before it was turned onto z. None if
             nothing told, and z was assumed.
         source_scale: The median radius of the clouds in the source's units, before scaling.
+        inside: For solids, `inside(row, points)` says which of the points `[Q, 3]` lie within
+            that sample.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Dataset:
     note: str = ""
     source_up: str | None = "z"
     source_scale: float = 1.0
+    inside: Callable[[int, NDArray[np.float32]], NDArray[np.bool_]] | None = None
 
     def __post_init__(self) -> None:
         points = np.ascontiguousarray(self.points, dtype=np.float32)

@@ -17,8 +17,9 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("name", registry.names("checkpoints"))
 def test_shipped_checkpoints_match_their_cards(name):
-    assert len(checkpoints.shipped(name).classes) == 40
-    assert "academic research only" in registry.card("checkpoints", name)["terms"]
+    card, procedural = registry.card("checkpoints", name), name in ("dup-net", "if-defense")
+    assert len(checkpoints.shipped(name).classes) == (0 if procedural else 40)
+    assert ("academic research only" in card["terms"]) != procedural
 
 
 def test_a_damaged_shipped_file_is_refused(tmp_path, monkeypatch):

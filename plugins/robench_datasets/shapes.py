@@ -1,8 +1,11 @@
 """The embedded dataset."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 import robench
@@ -45,7 +48,15 @@ def shapes(
         normals=normals,
         parts=parts,
         part_names=PART_NAMES,
+        inside=partial(_inside, members, seed=seed, split=split, points=points),
     )
+
+
+def _inside(
+    members: Sequence[tuple[str, int]], row: int, queries: NDArray[np.float32], **recipe: Any
+) -> NDArray[np.bool_]:
+    made = specimen(*members[row], **recipe)
+    return made.surface.contains(queries * made.radius + made.centre)
 
 
 def _indices(per_class: int, points: int) -> range:

@@ -8,6 +8,20 @@ import robench
 
 @robench.hookimpl
 def robench_defenses() -> dict[str, Callable[..., Any]]:
-    from robench_defenses import none, sor, srs
+    from robench_defenses import dup_net, if_defense, none, pointguard, sor, srs
 
-    return {"none": none.no_defense, "sor": sor.sor, "srs": srs.srs}
+    return {
+        "none": none.no_defense,
+        "sor": sor.sor,
+        "srs": srs.srs,
+        "dup-net": dup_net.dup_net,
+        "if-defense": if_defense.if_defense,
+        "pointguard": pointguard.pointguard,
+    }
+
+
+@robench.hookimpl
+def robench_commands() -> dict[str, Callable[..., Any]]:
+    from robench_defenses.commands import train_defense
+
+    return {"train-defense": train_defense}

@@ -13,6 +13,7 @@ def robench_metrics() -> dict[str, Callable[..., Any]]:
     metrics: list[Callable[..., Any]] = [
         rates.clean_accuracy,
         rates.robust_accuracy,
+        rates.certified_accuracy,
         rates.success_rate,
         rates.error_rate,
         rates.draw_accuracy,

@@ -36,3 +36,11 @@ def draw_accuracy(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayL
     """The share of draws that are right both clean and attacked."""
     labels = verdicts.labels[:, None]
     return ((verdicts.clean_votes == labels) & (verdicts.attacked_votes == labels)).mean(1)
+
+
+@about(summary="rate", shown="bounded")
+def certified_accuracy(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayLike:
+    """Proven right against every attack within the threat, behind a defense that certifies."""
+    if verdicts.certified is None:
+        return np.full(len(clean), np.nan)
+    return verdicts.certified == verdicts.labels

@@ -49,7 +49,8 @@ def shipped(name: str) -> Checkpoint:
         raise bad_file(path, f"cannot be read ({error.strerror}); reinstall robench") from None
     if digest != card["sha256"]:
         raise bad_file(path, f"has SHA-256 {digest}, not {card['sha256']}; reinstall robench")
-    classes = registry.card("datasets", card["dataset"])["classes"]
+    listed = card["dataset"] in registry.names("datasets")
+    classes = registry.card("datasets", card["dataset"])["classes"] if listed else ()
     frame = Frame(card["up"], card["scale"])
     return replace(
         load(path),

@@ -98,3 +98,10 @@ def test_victims_trained_on_modelnet_recognise_them(name, per_class):
     with torch.no_grad():
         logits = torch.cat([victim(batch) for batch in torch.from_numpy(data.points).split(4)])
     assert (logits.argmax(dim=1).numpy() == data.labels).mean() >= 0.85
+
+
+def test_the_inside_is_against_the_normals(default):
+    for row in range(0, len(default), 40):
+        points, step = default.points[row], 1e-4 * default.normals[row]
+        assert default.inside(row, points - step).mean() > 0.97
+        assert default.inside(row, points + step).mean() < 0.03

@@ -1,0 +1,1 @@
+"""The learnt parts of defenses, and their training."""
