@@ -9,6 +9,9 @@ import robench
 _ATTACKS = {
     "advpc": "advpc.advpc",
     "aof": "aof.aof",
+    "apgd": "apgd.apgd",
+    "auto": "auto.auto",
+    "auto-brief": "auto.auto_brief",
     "chamfer": "chamfer.chamfer_attack",
     "eotpg": "eotpg.eotpg",
     "fgm": "fgm.fgm",
