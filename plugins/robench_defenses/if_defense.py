@@ -15,6 +15,7 @@ from robench_defenses.resizing import inliers, resized
 _POINTS, _NOISE = 1024, 0.01
 # The occupancy that counts as the surface.
 _LEVEL = 0.2
+_FLAT = 0.1
 _NEIGHBOURS, _REPELLED_WITHIN, _REPULSION_FADES = 5, 0.07, 0.03
 
 
@@ -38,13 +39,16 @@ def if_defense(
     """
     network = frozen(_build, "if-defense", weights, points.device)
     restored = []
-    for kept, own in inliers(points.detach(), draws):
+    for kept, own in inliers(points, draws):
         centre, factor = frame_of(kept)
         framed = (kept - centre) * factor
         start = resized(framed, _POINTS, own) + _NOISE * own.normal(_POINTS, 3)
         # On the CPU torch convolves a batch of one so slowly that two copies take half the time.
         grids = [each[:1].contiguous() for each in network(splat(framed).repeat(2, 1, 1, 1, 1))]
-        settled = _settled(network, grids, start, steps, lr, repulsion)
+        fixed = [each.detach() for each in grids]
+        settled = _settled(network, fixed, start.detach(), steps, lr, repulsion)
+        if start.requires_grad:
+            settled = _following(network, grids, settled + (start - start.detach()))
         centred = settled - settled.mean(1, keepdim=True)
         restored.append(centred / centred.norm(dim=2).max())
     return torch.cat(restored)
@@ -65,6 +69,19 @@ def _settled(
         adam.lr = lr * (1 - step / steps)
         adam.descend(off_surface + repulsion * crowding.mean())
     return points.detach()
+
+
+def _following(network: Occupancy, grids: list[Tensor], points: Tensor) -> Tensor:
+    """The same points, with the gradient of points that stay on their level of the occupancy.
+
+    So an attack sees how to move the surface itself, which BPDA would hide from it.
+    """
+    logits = network.logits(grids, points)
+    (normals,) = torch.autograd.grad(logits.sum(), points, retain_graph=True)
+    squared = normals.square().sum(2, keepdim=True)
+    # Where the occupancy is nearly flat, no surface holds the point.
+    steps = normals / (squared + _FLAT * squared.median()).clamp_min(1e-12)
+    return points - (logits - logits.detach())[..., None] * steps
 
 
 def _build(_: object) -> Occupancy:

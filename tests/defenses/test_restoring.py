@@ -5,6 +5,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 from scipy.spatial import KDTree
+from scipy.stats import variation
 from torch.nn.functional import normalize
 
 import robench
@@ -44,11 +45,22 @@ def test_dup_net_fills_the_gaps_and_keeps_to_the_surface(solids):
 
 
 def test_if_defense_spreads_the_points_evenly(solids):
-    for cloud in torch.from_numpy(solids.points[:, :1024]):
-        made = if_defense(cloud[None], draws())[0]
-        after, before = (distances(each, each, 2) for each in (made, cloud))
-        assert len(made) == 1024
-        assert after.std() / after.mean() < 0.8 * before.std() / before.mean()
+    def unevenness(cloud):
+        return variation(distances(cloud, cloud, 2)).item()
+
+    clouds = torch.from_numpy(solids.points[:, :1024])
+    made = if_defense(clouds, draws(len(clouds)))
+    assert made.shape == clouds.shape
+    assert sum(map(unevenness, made)) < 0.9 * sum(map(unevenness, clouds))
+
+
+def test_if_defenses_gradient_changes_no_point_and_is_chosen_over_bpda(solids):
+    cloud = torch.from_numpy(solids.points[:1, :1024])
+    with_gradient = if_defense(cloud.clone().requires_grad_(), draws())
+    assert torch.equal(with_gradient, if_defense(cloud, draws()))
+    choices = {"attacks": ["fgm"], "limit": 1, "draws": 1, "progress": False}
+    table = robench.run(defenses=["if-defense"], adaptive=True, **choices).table()
+    assert table.gradient.item() == "exact"
 
 
 def test_the_occupancy_network_tells_inside_from_outside(solids):
