@@ -98,7 +98,7 @@ def test_a_suite_file_holds_matrices_and_options_replace_its_choices(robench_cli
     rows = json.loads(robench_cli("--plugin toy.py run suite.toml --limit 6 --format json").stdout)
     assert [(row["attack"], row["threat"], row["samples"]) for row in rows] == [
         ("push", "linf=0.1", 6),
-        ("random", "l2=0.5", 6),
+        ("random", "l2=0.25", 6),
     ]
     Path("suite.toml").write_text('atacks = ["push"]')
     assert "unknown key 'atacks' (did you mean 'attacks'?)" in robench_cli("run suite.toml").stderr
