@@ -24,7 +24,9 @@ def connected(scheduler: Any) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise RobenchError("--scheduler needs Dask: pip install 'robench[cluster]'") from None
+        raise RobenchError(
+            "--scheduler needs Dask: in robench's clone, pip install '.[cluster]'"
+        ) from None
     with ExitStack() as stack:
         client = scheduler
         if not isinstance(client, Client):

@@ -86,5 +86,5 @@ def test_a_scheduler_that_is_not_there_is_named_before_any_work(tmp_path):
 
 def test_the_extra_is_named_if_dask_is_not_installed(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(robench.RobenchError, match=r"pip install 'robench\[cluster\]'"):
+    with pytest.raises(robench.RobenchError, match=r"pip install '\.\[cluster\]'"):
         run(scheduler="tcp://127.0.0.1:1")
