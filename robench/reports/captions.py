@@ -62,6 +62,8 @@ def notes_on(rows: dict[Cell, Row], columns: Sequence[str], *, ranks: bool = Fal
             notes.append(f"n/a: {names.attack}: {reason}.")
         elif status == "failed":
             notes.append(f"failed: {reason}")
+        elif status == "unfinished" and cell.in_shard:
+            notes.append("unfinished: a shard has only its part; `robench merge` joins the parts.")
         elif status == "unfinished":
             notes.append("unfinished: run the same command again to go on.")
         if cell.columns and (broken := [text for text in cell.columns["violation"] if text]):

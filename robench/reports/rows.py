@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from robench.errors import RobenchError
 from robench.reports.statistics import rate_of, shared_ranks
 from robench.store.blocks import Blocks, Columns
-from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList
+from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList, Shard
 from robench.verdicts import Verdicts, majority
 
 Row = dict[str, Any]
@@ -37,6 +37,7 @@ class Cell:
     record: CellRecord
     samples: SampleList
     blocks: Blocks
+    in_shard: bool = field(default=False, kw_only=True)
 
     @cached_property
     def done(self) -> int:
@@ -227,7 +228,12 @@ def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
 
     blocks = Blocks(folder)
     lists = manifest.sample_lists
-    return [Cell(numbered(record), lists[record.samples], blocks) for record in manifest.cells]
+    shard = manifest.invocations[-1].shard if manifest.invocations else None
+    shared = shard.starts if shard and shard.count > 1 else {}
+    return [
+        Cell(numbered(each), lists[each.samples], blocks, in_shard=Shard.place_of(each) in shared)
+        for each in manifest.cells
+    ]
 
 
 def _summary(metric: MetricRecord, values: NDArray[np.float64]) -> Row:

@@ -119,3 +119,9 @@ def test_more_shards_than_blocks_and_clouds_that_two_cells_share(tmp_path):
 def test_bad_choices_are_named(choices, message):
     with pytest.raises(robench.RobenchError, match=message):
         run(**choices)
+
+
+def test_a_shards_table_points_to_merge_and_not_to_a_rerun(shards, tmp_path):
+    for results in (run(shard="1/2", batch_size=5, out=tmp_path), robench.load(shards / "1")):
+        assert "`robench merge` joins" in (text := results.render("md").replace("\\", ""))
+        assert "same command again" not in text
