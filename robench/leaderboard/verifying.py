@@ -1,5 +1,6 @@
 """`robench.verify`."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,8 @@ from robench.leaderboard.folder import (
 )
 from robench.reports.progress import Progress
 from robench.suites import ranking_attack
+
+logger = logging.getLogger("robench")
 
 
 @dataclass
@@ -156,6 +159,9 @@ def _changes(board: Path, entries: Sequence[Filed], base: Path) -> Iterator[Prob
     """Taking a rival's attack away, or vouching for oneself, is for the keeper alone."""
     if not base.parent.is_dir():
         raise RobenchError(f"there is no board at {base} to compare with")
+    if not base.is_dir():
+        # No error, since a pull request may start the board.
+        logger.warning("there is no board at %s, so every entry counts as new", base)
     if read_record(board) != read_record(base):
         yield Problem(RECORD, "status", "only the board's keeper says what is verified")
     present = {each.sha256 for each in entries}

@@ -201,3 +201,8 @@ def test_a_pull_request_may_only_add_entries(cli):
     output = cli("verify board --base base", 1)
     for kind in ("status", "removed", "duplicate", "data"):
         assert f": {kind}: " in output
+
+
+def test_a_base_that_does_not_exist_is_named(cli, caplog):
+    made_up.file(Path("board"), made_up.entry("1000"))
+    assert "no board at bsae" in cli("verify board --base bsae") + caplog.text
