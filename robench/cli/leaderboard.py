@@ -11,6 +11,7 @@ import click
 
 from robench.cli.report import PICKS, picking
 from robench.reports.escaping import printable
+from robench.reports.words import counted
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -37,7 +38,7 @@ def _supplies(*, short: bool) -> Callable[[Callable[..., Any]], Callable[..., An
 
 
 def _entries(count: int) -> str:
-    return f"{count:,} {'entry' if count == 1 else 'entries'}"
+    return counted(count, "entry", "entries")
 
 
 @click.command()

@@ -8,6 +8,7 @@ import click
 
 from robench.cli.shared import listed, print_results
 from robench.reports.views import Across, FigureName, Format
+from robench.reports.words import counted
 
 PICKS = {
     "dataset": ["-d"],
@@ -98,20 +99,20 @@ def report(
     **options: Any,
 ) -> None:
     """Print or plot the results that a run folder holds."""
-    from robench.reports.results import load
+    from robench.reports.results import TEXT_SUFFIXES, load
 
     results = load(folder).only(**{kind: options.pop(kind) for kind in PICKS})
     results = results.by_class() if by_class else results
     if to:
-        if format_name not in ("table", to.suffix.lower()[1:]):
+        if format_name not in ("table", TEXT_SUFFIXES.get(to.suffix.lower())):
             raise click.UsageError(
                 "--to takes the format from the file's suffix; leave --format out"
             )
         results.save(to, against=against, figure=figure, ids=listed(ids), **options)
-    elif format_name == "html" and not (against or figure):
-        print_results(results, format_name, ids=listed(ids), **options)
-    elif against or figure or ids:
+    elif against or figure:
         raise click.UsageError("a plot needs a file: add --to plot.png")
+    elif ids:
+        click.echo(results.render(format_name, ids=listed(ids), **options).encode(), nl=False)
     else:
         print_results(results, format_name, **options)
 
@@ -136,4 +137,4 @@ def export(folder: Path, to: Path, force: bool, **names: Any) -> None:
     from robench.reports.results import load
 
     count = load(folder).only(**names).export(to, overwrite=force)
-    click.echo(f"Wrote {count} clouds.", err=True)
+    click.echo(f"Wrote {counted(count, 'cloud')}.", err=True)

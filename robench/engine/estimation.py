@@ -66,7 +66,8 @@ def forecast(plan: Plan, folder: Path, means: Means, progress: Progress) -> Fore
         counted[key] = before | set(blocks.missing(key, job.ids))
         return len(counted[key]) - len(before)
 
-    progress.say(f"Timing {len(jobs)} attacks and their defenses on a few samples")
+    if jobs:
+        progress.say("Timing each attack and its defenses on a few samples")
     with machine.using_threads(seats[-1].threads if seats else machine.cores()):
         for job in plan.jobs:
             paces, cut_short = _paces(job, blocks, runner, size) if job in jobs else ({}, False)

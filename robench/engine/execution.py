@@ -28,6 +28,7 @@ from robench.engine.runner import Runner
 from robench.engine.tasks import tasks_of
 from robench.engine.worker import Brief
 from robench.reports.progress import Progress, Tracker
+from robench.reports.words import counted
 from robench.store.blocks import Blocks
 from robench.store.claim import claimed
 from robench.store.manifest import Invocation
@@ -112,8 +113,9 @@ class _Work:
         plan, batch_size = self._plan, self._means.batch_size
         every = tasks_of(plan.jobs, block_size(batch_size, device_type))
         tasks = [task for task in every if task.is_unfinished(self._blocks)]
-        cells = f"{len(plan.manifest.cells)} cells{f', shard {plan.shard}' * bool(plan.shard)}"
-        self._progress.say(f"{cells}: {len(tasks)} of {len(every)} blocks to do")
+        shard = f", shard {plan.shard}" if plan.shard else ""
+        cells = counted(len(plan.manifest.cells), "cell") + shard
+        self._progress.say(f"{cells}: {len(tasks):,} of {counted(len(every), 'block')} to do")
         runner = Runner(plan.failures, Batching(batch_size))
         with self._progress.tracking([(t.job, t.job.name, len(t.ids)) for t in tasks]) as tracker:
             yield Dispatcher(plan.jobs, tasks, self._blocks, runner, tracker), tracker

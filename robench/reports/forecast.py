@@ -13,6 +13,7 @@ from robench.reports.boards import Board, Figure, Line
 from robench.reports.progress import clock
 from robench.reports.rows import NAMES, Cell, Row
 from robench.reports.terminal import as_terminal
+from robench.reports.words import counted
 from robench.store.manifest import Shard
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Forecast:
         cores = f", with up to {self._workers} workers" if self._workers else ""
         notes = [
             *dict.fromkeys(f"{row['status']}: {row['reason']}" for row in rows if row["reason"]),
-            f"{len(rows)} cells; {stored} of {samples} verdicts are stored.",
+            f"{counted(len(rows), 'cell')}; {stored} of {samples} verdicts are stored.",
             f"Estimated time: {roughly} {clock(self.seconds)} on this machine{cores}.",
             "A cell's time is that of one process; work that cells share counts for the first.",
         ]

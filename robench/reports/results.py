@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _ROW_FORMATS = {"json": documents.as_json, "csv": documents.as_csv}
 _BOARD_FORMATS = {"md": documents.as_markdown, "latex": documents.as_latex}
-_TEXT_SUFFIXES = {
+TEXT_SUFFIXES = {
     ".txt": "table",
     ".json": "json",
     ".csv": "csv",
@@ -209,7 +209,9 @@ class Results:
             raise RobenchError(
                 f"{own} has its own columns; leave out --column, --time and --across"
             )
-        return [board for _, board in self._summaries(mce=mce, defenses=defenses)]
+        if not (tables := self._summaries(mce=mce, defenses=defenses)):
+            raise RobenchError(f"{self.folder} has no finished cell to show")
+        return [board for _, board in tables]
 
     def check(
         self, columns: Sequence[str], against: str | None = None, mce: str | None = None
@@ -261,7 +263,7 @@ class Results:
         """
         path = Path(to).expanduser()
         suffix = path.suffix.lower()
-        if suffix not in (suffixes := [*_TEXT_SUFFIXES, *_PLOT_SUFFIXES]):
+        if suffix not in (suffixes := [*TEXT_SUFFIXES, *_PLOT_SUFFIXES]):
             raise RobenchError(f"cannot write a report to {path}: end it in {', '.join(suffixes)}")
         if (suffix in _PLOT_SUFFIXES) != bool(against or figure):
             raise RobenchError(
@@ -281,7 +283,7 @@ class Results:
 
                 curves(self._rows, against, columns).savefig(partial, format=suffix[1:], dpi=130)
             else:
-                text = self.render(_TEXT_SUFFIXES[suffix], columns, ids=ids, **layout)
+                text = self.render(TEXT_SUFFIXES[suffix], columns, ids=ids, **layout)
                 partial.write_text(text, encoding="utf-8")
 
     def export(self, to: str | Path, *, overwrite: bool = False) -> int:

@@ -90,3 +90,9 @@ def test_a_suite_cannot_lower_the_bar(tmp_path):
     (suite := tmp_path / "easy.toml").write_text('ranking_attack = "random"')
     with pytest.raises(robench.RobenchError, match="standard suite's, 'auto'"):
         toys.run(suite=suite)
+
+
+def test_a_run_with_no_finished_cell_says_so():
+    results = toys.run(threats=["linf=0.1,queries=5"], attacks=["fgm"])
+    with pytest.raises(robench.RobenchError, match="has no finished cell to show"):
+        results.render(defenses=True)

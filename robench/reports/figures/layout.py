@@ -10,6 +10,7 @@ from robench.errors import RobenchError
 from robench.reports.escaping import printable
 from robench.reports.panels import tidy
 from robench.reports.rows import Cell
+from robench.reports.words import counted
 
 _MOST_PANELS = 48
 _PANEL = 3.3, 2.7
@@ -25,7 +26,7 @@ def made_once(cells: Sequence[Cell]) -> list[Cell]:
 
 def _traits(cell: Cell) -> dict[str, str]:
     return cell.names | {
-        "samples": f"{cell.size} sample{'s' * (cell.size != 1)}",
+        "samples": counted(cell.size, "sample"),
         "seed": f"seed {cell.record.seed}",
     }
 
