@@ -10,6 +10,10 @@ class RobenchError(Exception):
     """Bad input. The message says what was wrong, where, and what would work."""
 
 
+class CheckpointError(RobenchError):
+    """A file of weights is missing, damaged or another network's. No code is at fault."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A hint to put after an unknown name: the closest choice, or else the choices."""
     known = sorted(choices)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from robench.checkpoints.frame import Frame
-from robench.errors import RobenchError
+from robench.errors import CheckpointError
 
 Value = TypeVar("Value")
 
@@ -114,8 +114,8 @@ def some(keys: Sequence[str]) -> str:
     return ", ".join(keys[:_MOST_KEYS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def bad_file(path: Path, problem: str) -> RobenchError:
-    return RobenchError(" ".join(f"checkpoint {path} {problem}".splitlines()))
+def bad_file(path: Path, problem: str) -> CheckpointError:
+    return CheckpointError(" ".join(f"checkpoint {path} {problem}".splitlines()))
 
 
 def _described(misfits: Mapping[str, tuple[Any, Any]]) -> str:

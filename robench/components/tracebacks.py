@@ -5,7 +5,7 @@ import traceback
 from itertools import dropwhile
 from pathlib import Path
 
-from robench.errors import RobenchError
+from robench.errors import CheckpointError, RobenchError
 
 _CALLERS = (Path(__file__).parents[1], Path(importlib.__file__).parent)
 
@@ -22,6 +22,8 @@ def plugins_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 def plugins_traceback(error: BaseException) -> str:
     """The frames from the plugin's first one on, and its cause, to follow the error's own line."""
+    if isinstance(error, CheckpointError):
+        return ""
     frames = traceback.extract_tb(error.__traceback__)
     own = list(dropwhile(_is_caller, frames))
     # A plugin's own message, or the referee's about its result, needs no trace.

@@ -30,9 +30,14 @@ class Failures:
                 logger.log(level, "%s", text)
 
     @contextmanager
-    def contained(self, culprit: str, cells: Sequence[CellRecord]) -> Iterator[None]:
+    def contained(
+        self, culprit: str, cells: Sequence[CellRecord], fatal: tuple[type[Exception], ...] = ()
+    ) -> Iterator[None]:
+        """Only an error of a `fatal` kind stops the command, as bad input."""
         try:
             yield
+        except fatal as error:
+            raise RobenchError(f"{culprit}: {error}") from None
         except (Exception, SystemExit) as error:
             self.record(error, culprit, cells)
 

@@ -19,7 +19,7 @@ from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline, Victim
 from robench.engine.plan import Job, Judging, Matrix, Plan
 from robench.engine.referee import Referee
-from robench.errors import RobenchError
+from robench.errors import CheckpointError, RobenchError
 from robench.store.blocks import key_of
 from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleList
 from robench.threats.threat import Threat
@@ -96,7 +96,10 @@ class _MatrixPlanner:
             records = {at[:2]: record for at, record in grid.items() if at[2] is defense}
             if not records:
                 continue
-            with self._failures.contained(f"defense {defense.label}", list(records.values())):
+            # As with a victim, a wrong file of weights stops the run before it starts.
+            with self._failures.contained(
+                f"defense {defense.label}", list(records.values()), fatal=(CheckpointError,)
+            ):
                 pipeline = Pipeline(defense, victim)
                 found = self._try(pipeline)
                 draws = matrix.draws if found.is_random else 1

@@ -46,6 +46,8 @@ def test_a_failure_leaves_a_hole_and_a_bad_exit_status(robench_cli):
         (f"{TOY_RUN} -v sign -a noisy --ids 1,77", "no sample has the id '77'"),
         (f"{TOY_RUN} -v sign -a noisy --device gpu", "no device 'gpu'"),
         (f"{TOY_RUN} -v sign -a noisy -v pointnet:weights=no.safetensors", "no.safetensors"),
+        (f"{TOY_RUN} -v sign -a noisy -f dup-net:weights=no.pth", "no.pth does not exist"),
+        (f"{TOY_RUN} -v sign -a noisy -f sor+dup-net:weights=toy.py", "toy.py is neither a"),
         (f"{TOY_RUN} -v sign -a noisy --out toy.py/run", "cannot keep a run in"),
         (f"{TOY_RUN} --limt 3", "--limit"),
         ("run --plugin toy.py", "comes before the command"),
@@ -62,6 +64,19 @@ def test_a_typo_is_caught_before_work_starts(robench_cli, line, message):
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
     assert not Path("calls.log").exists() and not Path("runs").exists()
+
+
+def test_an_attacks_missing_checkpoint_needs_no_traceback(robench_cli):
+    result = robench_cli(f"{TOY_RUN} -v sign -a advpc:autoencoder=no.pth")
+    assert result.exit_code == 1
+    assert "checkpoint no.pth does not exist" in result.stderr and '", line' not in result.stderr
+
+
+def test_report_names_the_option_that_does_not_fit(robench_cli):
+    assert "1 cell: 1 of 1 block to do" in robench_cli(f"{TOY_RUN} -v sign -a push").stderr
+    assert "--ids picks the samples" in robench_cli("report runs/default --ids 1").stderr
+    assert "leave --format out" in robench_cli("report runs/default --to a.md --format csv").stderr
+    assert robench_cli("report runs/default --to a.tex --format latex").exit_code == 0
 
 
 def test_list_and_describe_show_a_plugins_component(robench_cli):
