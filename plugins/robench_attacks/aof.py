@@ -2,27 +2,33 @@
 
 from typing import Annotated
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from robench import Batch, Model, RobenchError, Threat, about, ops
+from robench import Batch, Model, Threat, about, ops
 from robench_attacks.second_view import fool_both
 
-_MOST_POINTS = 10_000
+# Up to here a dense decomposition is quicker; its time grows with the cube of the points.
+_MOST_FOR_DENSE = 1500
 
 
 def low_frequencies(cloud: Tensor, k: int, count: int) -> Tensor:
     """The smoothest eigenvectors `[N, count]` of the Laplacian of a cloud's kNN graph."""
-    if len(cloud) > _MOST_POINTS:
-        raise RobenchError(
-            f"it decomposes an N x N matrix, and takes up to {_MOST_POINTS:,} points"
-        )
-    index = ops.knn(cloud[None], cloud[None], k)[0]
+    from scipy.sparse import csgraph, csr_array, linalg
+
+    size, index = len(cloud), ops.knn(cloud[None], cloud[None], k)[0]
     weights = (-(cloud[index] - cloud[:, None]).square().sum(-1)).exp()
-    adjacency = cloud.new_zeros(len(cloud), len(cloud)).scatter_(1, index, weights)
-    adjacency = adjacency.maximum(adjacency.T)
-    return torch.linalg.eigh(adjacency.sum(1).diag() - adjacency).eigenvectors[:, :count].clone()
+    entries, columns = (each.flatten().cpu().numpy() for each in (weights.double(), index))
+    adjacency = csr_array((entries, columns, np.arange(size + 1) * index.shape[1]), (size, size))
+    laplacian = csgraph.laplacian(adjacency.maximum(adjacency.T))
+    if size <= max(_MOST_FOR_DENSE, 4 * count):
+        dense = torch.from_numpy(laplacian.toarray()).to(cloud)
+        return torch.linalg.eigh(dense).eigenvectors[:, :count].clone()
+    start = np.random.default_rng(0).random(size)
+    vectors = linalg.eigsh(laplacian.tocsc(), count, sigma=-1e-2, v0=start)[1]
+    return torch.from_numpy(vectors).to(cloud)
 
 
 @about(

@@ -100,7 +100,9 @@ def test_curvature_is_zero_on_a_plane_and_half_the_chord_on_a_sphere():
     )
 
 
-def test_aofs_basis_spans_scipys_lowest_frequencies():
+@pytest.mark.parametrize("most_for_dense", [0, 1500])
+def test_aofs_basis_spans_scipys_lowest_frequencies(most_for_dense, monkeypatch):
+    monkeypatch.setattr("robench_attacks.aof._MOST_FOR_DENSE", most_for_dense)
     squares = cdist(CLOUD, CLOUD, "sqeuclidean")
     near = squares.argsort(1).argsort(1) < 8
     vectors = np.linalg.eigh(laplacian(np.exp(-squares) * (near | near.T)))[1][:, :10]
