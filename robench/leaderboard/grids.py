@@ -8,7 +8,7 @@ import numpy as np
 
 from robench.leaderboard.contest import Contest, Listed, deciding
 from robench.leaderboard.entry import Entry
-from robench.leaderboard.limits import limits_of
+from robench.leaderboard.limits import COUNTS, limits_of
 from robench.reports.rows import Row
 from robench.reports.statistics import rate_of
 from robench.reports.worst_case import Bits
@@ -87,7 +87,7 @@ def budgets(contest: Contest, steps: int = 4) -> Grid:
         entries = [each.entry for each in own]
         needed = np.min([np.where(e.robust, np.inf, e.sizes * e.clean) for e in entries], axis=0)
         for step in range(steps + 1):
-            size = limit * step / steps
+            size = limit * step // steps if measure in COUNTS else limit * step / steps
             right = needed > size * _ROUNDING if step < steps else np.isinf(needed)
             right = right if step or not limit else entries[0].clean
             row = _pipeline(own[0]) | {"distance": measure, "size": size}

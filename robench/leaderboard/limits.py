@@ -2,9 +2,10 @@
 
 from math import isfinite
 
+COUNTS = ("moved", "added", "dropped")
 NAMES = (
     *("linf", "shift", "l2", "total_shift", "chamfer", "hausdorff"),
-    *("moved", "added", "dropped", "unbounded", "queries", "targeted"),
+    *(*COUNTS, "unbounded", "queries", "targeted"),
 )
 _WORDS = ("unbounded", "targeted")
 

@@ -91,8 +91,10 @@ class Threat(BaseModel):
     @property
     def allows(self) -> set[Change]:
         """The kinds of change that it names: `moves`, `adds`, `drops`."""
+        # Alone, moved=0 is the start of a sweep.
+        pinned = self.moved == 0 and (self.added, self.dropped) != (None, None)
         named: dict[Change, bool] = {
-            "moves": bool(self.limits.keys() - {"added", "dropped"}),
+            "moves": bool(self.limits.keys() - {"added", "dropped"}) and not pinned,
             "adds": self.added is not None,
             "drops": self.dropped is not None,
         }

@@ -83,3 +83,8 @@ def test_it_keeps_to_its_passes_with_eot_and_every_kind_of_change(attack, most):
     ).samples()
     assert not samples.success.any()
     assert np.all((most / 4 < samples.forward_passes) & (samples.forward_passes <= most))
+
+
+def test_an_attack_that_only_moves_does_not_apply_to_a_threat_that_only_adds():
+    table = run(attacks=["fgm"], threats=["hausdorff=0.1,moved=0,added=3"]).table()
+    assert table.status.item() == "not applicable"

@@ -32,7 +32,7 @@ def _ensemble(model: Model, batch: Batch, threat: Threat, passes: int) -> Clouds
     threat, clean = threat.or_else(l2=4.0), batch.points
     size, styles = clean.shape[1], torch.zeros_like(batch.labels)
     searches: list[Moving | Dropping] = []
-    if threat.added or ("moves" in threat.allows and threat.moved != 0):
+    if threat.added or "moves" in threat.allows:
         searches.append(Moving(threat, min(threat.added or 0, size)))
     if threat.dropped and size > 1:
         searches.append(Dropping(threat, min(threat.dropped, size - 1)))

@@ -79,7 +79,7 @@ class Moving:
 
     @property
     def _moves(self) -> bool:
-        return "moves" in self.threat.allows and self.threat.moved != 0
+        return "moves" in self.threat.allows
 
     @property
     def _reach(self) -> float:
