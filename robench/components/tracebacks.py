@@ -44,5 +44,7 @@ def _is_caller(frame: traceback.FrameSummary) -> bool:
     return (
         any(map(path.is_relative_to, _CALLERS))
         or path.name == "contextlib.py"
+        # Once any package imports this backport, it is what loads entry points.
+        or path.parent.name == "importlib_metadata"
         or frame.filename.startswith("<frozen ")
     )

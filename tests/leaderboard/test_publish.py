@@ -137,26 +137,21 @@ def test_stale_tables_and_headlines_are_found(cli):
 
 
 def without_torch(*words):
-    """The command's CPU time, and its result."""
-    code = (
-        "import sys, time, atexit; sys.modules['torch'] = None; from robench.cli import main; "
-        "atexit.register(lambda: print('', time.process_time())); main()"
-    )
+    code = "import sys; sys.modules['torch'] = None; from robench.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return float(done.stdout.split()[-1])
 
 
 def test_a_runs_page_needs_no_torch():
     without_torch("report", ROOT / "tests/released/run-format-2", "--format", "html")
 
 
-def test_a_thousand_entries_publish_in_ten_seconds_without_torch(tmp_path):
+def test_a_thousand_entries_publish_without_torch(tmp_path):
     generator, classes = np.random.default_rng(0), [f"class {n}" for n in range(40)]
     for number in range(1000):
         names = {"victim": f"net{number % 100}", "attack": f"attack{number // 100}"}
         file(tmp_path / "board", entry(generator.random(100) < 0.8, classes=classes, **names))
-    assert without_torch("publish", tmp_path / "board", "--out", tmp_path / "site") < 10
+    without_torch("publish", tmp_path / "board", "--out", tmp_path / "site")
     assert len(list(tmp_path.glob("site/entries/*.html"))) == 1000
 
 

@@ -25,18 +25,20 @@ FORMS = {
 }
 
 
-def pair(form, folder):
+def pair(form, folder, dtype=torch.float32):
     """A built-in victim, and the oracle whose weights it loaded."""
     name, build, channels = FORMS[form]
     torch.manual_seed(0)
     oracle = oracles.lively(build(channels))
     torch.save({"model_state_dict": oracle.state_dict(), "acc": np.float64(0.9)}, folder / "w.pth")
 
+    oracle.to(dtype)
+
     def usual(points):
         normals = [toolkit.estimate_normals(points)] * (channels == 6)
         return oracle(torch.cat([points, *normals], 2).transpose(1, 2))
 
-    return robench.victim(name, weights=folder / "w.pth", up="z"), usual
+    return robench.victim(name, weights=folder / "w.pth", up="z").to(dtype), usual
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "msg"])
@@ -60,9 +62,10 @@ def test_it_has_the_published_size_and_never_runs_on_random_weights(name, count)
 
 
 def test_pct_gets_the_relevance_of_its_torch_form(tmp_path):
-    points = clouds(1, 530)
-    ours, theirs = (relevance(network, points) for network in pair("pct", tmp_path))
-    assert_close(ours.coordinates, theirs.coordinates, rtol=0, atol=1e-3 * ours.coordinates.max())
+    # In float32, rounding hands some maxima to other points, and differently on each CPU.
+    points = clouds(1, 530).double()
+    ours, theirs = (relevance(network, points) for network in pair("pct", tmp_path, points.dtype))
+    assert_close(ours.coordinates, theirs.coordinates, rtol=0, atol=1e-5 * ours.coordinates.max())
     assert "pt_last.sa4.v_conv" in ours.layers and "pt_last.sa4.k_conv" not in ours.layers
     assert_close(ours.saliency["conv_fuse"], theirs.saliency[theirs.layers[-1]], rtol=0, atol=1e-3)
     assert ours.present["pt_last.sa4.trans_conv"].sum() == 256
