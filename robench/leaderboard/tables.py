@@ -107,16 +107,18 @@ def headline(contests: Sequence[Contest]) -> Board:
         {pipeline_name(row["victim"], row["defense"]): row for row in contest.models}
         for contest in same
     ]
-    every = [(name, row) for column in columns for name, row in column.items()]
+    # Beside ranked figures, one that no adaptive attack has tried would pass for robustness.
+    ranked = [{name: row for name, row in column.items() if row["rank"]} for column in columns]
+    columns = ranked if any(ranked) else columns
     lines: dict[str, Line] = {}
-    for name, row in [pair for pair in every if pair[1]["rank"]] or every:
+    for name, row in (pair for column in columns for pair in column.items()):
         figures = [_ranked(column.get(name)) for column in columns]
         lines.setdefault(name, Line((name,), [figure_of(row, "clean_accuracy"), *figures]))
     head = [*contests[0].head[:-1], ("Figure", "accuracy, clean and in the worst case per threat")]
     headings = ["clean", *(contest.first.threat for contest in same)]
     notes = [
         WORST_CASE_NOTE,
-        f"A figure has no rank until adaptive {contests[0].ranking_attack} has run.",
+        f"A model is ranked under a threat once adaptive {contests[0].ranking_attack} has run.",
     ]
     return Board(head, ["model"], headings, list(lines.values()), notes)
 

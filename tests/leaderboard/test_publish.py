@@ -161,3 +161,12 @@ def test_the_projects_own_board_holds_and_its_tables_are_current():
     readmes = [path for path in ROOT.glob("README.md") if b"<!-- leaderboard" in path.read_bytes()]
     marked = [f"--readme={path}" for path in readmes]
     without_torch("publish", ROOT / "leaderboards", "--tables", *marked, "--check")
+
+
+def test_the_headline_leaves_out_a_figure_that_no_adaptive_attack_has_tried(cli):
+    ranked = (entry("1000", attack="push", victim=f"net{n}", threat=f"l2={n}") for n in (1, 2))
+    file(Path("board"), *ranked, entry("1110", victim="net2", attack="weak"))
+    Path("README.md").write_text("<!-- leaderboard --><!-- /leaderboard -->")
+    cli("publish board --readme README.md")
+    text = Path("README.md").read_text(encoding="utf-8")
+    assert (text.count("#1 · 25.0%"), text.count("75.0%")) == (2, 0)
