@@ -27,6 +27,12 @@ def lead(logits: Tensor, rivals: Tensor, labels: Tensor) -> Tensor:
     return _own_and_others(logits, rivals)[0] - _own_and_others(logits, labels)[0]
 
 
+def likeliest_rivals(logits: Tensor, labels: Tensor, most: int) -> Tensor:
+    """Each sample's wrong classes `[up to most, B]`, the likeliest first."""
+    others = _own_and_others(logits, labels)[1]
+    return others.topk(max(0, min(most, others.shape[1] - 1))).indices.T
+
+
 def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
     """The log-odds against the true class; its softplus is the cross-entropy.
 

@@ -41,8 +41,7 @@ def apgd(
     losses: list[Callable[[Tensor], Tensor]] = [aim.log_odds]
     if loss == "rivals" and not threat.targeted:
         with torch.no_grad():
-            wrong = model(batch.points).scatter(1, batch.labels[:, None], -torch.inf)
-        rivals = wrong.topk(min(_RIVALS, wrong.shape[1] - 1)).indices.T
+            rivals = toolkit.likeliest_rivals(model(batch.points), batch.labels, _RIVALS)
         losses = [_ratio(rival, batch.labels) for rival in rivals]
     for each in losses:
         for points, logits in _iterates(model, batch, threat, each, steps):

@@ -91,9 +91,8 @@ def minimal(
     losses: list[Callable[[Tensor], Tensor]] = [aim.log_odds]
     if not threat.targeted:
         with torch.no_grad():
-            wrong = model(clean).scatter(1, batch.labels[:, None], -torch.inf)
-        count = min(rivals, wrong.shape[1] - 1, passes // _SHORTEST - 2)
-        likeliest = wrong.topk(max(0, count)).indices.T
+            count = min(rivals, passes // _SHORTEST - 2)
+            likeliest = toolkit.likeliest_rivals(model(clean), batch.labels, count)
         losses += [partial(toolkit.lead, rivals=each, labels=batch.labels) for each in likeliest]
     steps = int((1 - _REFINING) * (passes - 1)) // len(losses)
     last, *_ = [search.run(clean, steps, loss) for loss in losses]

@@ -1,6 +1,6 @@
 """The parts that attacks share, so that an attack's file holds its idea and nothing else."""
 
-from robench.aim import Aim, lead, log_odds, margin
+from robench.aim import Aim, lead, likeliest_rivals, log_odds, margin
 from robench.components.networks import frozen_copy, logits_of
 from robench.normals import estimate_normals
 from robench.reports.statistics import wilson_interval
@@ -58,6 +58,7 @@ __all__ = [
     "hausdorff",
     "l2",
     "lead",
+    "likeliest_rivals",
     "linf",
     "log_odds",
     "logits_of",

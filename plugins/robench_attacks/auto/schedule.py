@@ -3,10 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-import torch
 from torch import Tensor
 
-from robench import Clouds
+from robench import Clouds, toolkit
 from robench_attacks.auto.contest import Contest, Entry
 from robench_attacks.auto.field import Field, Search, either
 
@@ -48,9 +47,8 @@ def hold(contest: Contest, search: Search) -> None:
 def _rivals(contest: Contest) -> list[Tensor]:
     """Each sample's wrong classes, the likeliest first; none if it has a target."""
     aim, logits = contest.field.aim, contest.clean_logits
-    wrong = logits.nan_to_num().scatter(1, aim.classes[:, None], -torch.inf)
-    count = min(_MOST_RIVALS, wrong.shape[1] - 1) if aim.sign > 0 else 0
-    return list(wrong.topk(count).indices.T)
+    most = _MOST_RIVALS if aim.sign > 0 else 0
+    return list(toolkit.likeliest_rivals(logits.nan_to_num(), aim.classes, most))
 
 
 def _race(contest: Contest, search: Search, rivals: list[Tensor], finalists: int) -> None:
