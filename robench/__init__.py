@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from robench.api import run as run
     from robench.api import use as use
     from robench.api import victim as victim
+    from robench.base.frames import Axis as Axis
+    from robench.base.frames import Frame as Frame
     from robench.batch import Batch as Batch
     from robench.clouds import Clouds as Clouds
     from robench.components.about import about as about
@@ -48,11 +50,13 @@ if TYPE_CHECKING:
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
+    "Axis": "base.frames",
     "Batch": "batch",
     "Clouds": "clouds",
     "Dataset": "data",
     "Draws": "draws",
     "Forecast": "reports.forecast",
+    "Frame": "base.frames",
     "ImageModel": "images",
     "Model": "model",
     "Progress": "reports.progress",

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from robench.base.frames import Axis, Frame
 from robench.errors import RobenchError, did_you_mean
 
 
@@ -29,11 +30,12 @@ class Dataset:
         parts: `[samples, N]` indices into `part_names`, if the data has them.
         part_names: The names of the parts.
         note: What a reader of its tables must know, such as "synthetic".
-        source_up: The axis that pointed up in the source, before it was turned onto z. None if
+        source_up: The axis that pointed up in the source, before it was brought onto z. None if
             nothing told, and z was assumed.
         source_scale: The median radius of the clouds in the source's units, before scaling.
         inside: For solids, `inside(row, points)` says which of the points `[Q, 3]` lie within
             that sample.
+        source_mirrored: Whether the source's clouds were mirror images of these.
     """
 
     name: str
@@ -45,9 +47,10 @@ class Dataset:
     parts: NDArray[np.int64] | None = None
     part_names: Sequence[str] = ()
     note: str = ""
-    source_up: str | None = "z"
+    source_up: Axis | None = "z"
     source_scale: float = 1.0
     inside: Callable[[int, NDArray[np.float32]], NDArray[np.bool_]] | None = None
+    source_mirrored: bool = False
 
     def __post_init__(self) -> None:
         points = np.ascontiguousarray(self.points, dtype=np.float32)
@@ -96,6 +99,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.points)
+
+    @property
+    def source_frame(self) -> Frame:
+        """The frame that the clouds were converted from."""
+        return Frame(self.source_up or "z", float(self.source_scale), self.source_mirrored)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,6 +1,7 @@
 """The data that ships with robench: dataset cards, checkpoints and suites."""
 
 import tomllib
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -25,3 +26,20 @@ def card(section: Section, name: str) -> dict[str, Any]:
     if name not in (known := names(section)):
         raise RobenchError(f"unknown {section[:-1]} '{name}' {did_you_mean(name, known)}")
     return tomllib.loads((folder(section) / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def mirrored_when_y_up(classes: Sequence[str], count: int = 0) -> bool:
+    """Whether y-up clouds of these classes are usually mirror images, as ModelNet's are.
+
+    Without names, `count` classes are taken for those of a whole dataset of that size.
+    """
+    from robench.data import Dataset  # NumPy is slow to import, and `--help` reads the registry.
+
+    own = set(map(Dataset.plain_name, classes))
+    return any(
+        own == set(map(Dataset.plain_name, each["classes"]))
+        if classes
+        else count == len(each["classes"]) and "subset_of" not in each
+        for each in (card("datasets", name) for name in names("datasets"))
+        if each.get("mirrored_when_y_up")
+    )

@@ -8,7 +8,6 @@ from robench_datasets.formats import READERS
 from robench_datasets.layouts.plan import Request
 from robench_datasets.sources.places import reading
 from robench_datasets.sources.tree import walk
-from robench_datasets.stored.frame import Axis
 from robench_datasets.stored.loading import load
 
 
@@ -23,7 +22,8 @@ def files(
     *,
     path: Path,
     points: CloudSize | None = None,
-    up: Axis | None = None,
+    up: robench.Axis | None = None,
+    mirrored: bool | None = None,
     split: StoredSplit = "test",
     label: str | None = None,
     pad: bool = False,
@@ -35,8 +35,10 @@ def files(
         points: How many points to draw from each. By default 1,024, or all if every cloud is
             smaller.
         up: The axis that points up in the files. By default z is assumed.
+        mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
+            true for y-up ModelNet clouds, as the papers' files are, and false for all else.
         split: Which part to read, where folders or lists tell test from train.
         label: The class of every cloud. By default its folder's name, or else the start of its own.
         pad: Repeat the points of a cloud that has too few, rather than refuse it.
     """
-    return load(path, Request(split, points, up, label, pad))
+    return load(path, Request(split, points, up, label, pad, mirrored=mirrored))

@@ -8,7 +8,6 @@ import robench
 from robench_datasets.common import StoredSplit
 from robench_datasets.layouts.plan import Request
 from robench_datasets.stored.folders import holds_hdf5
-from robench_datasets.stored.frame import Axis
 from robench_datasets.stored.loading import load
 
 
@@ -17,7 +16,8 @@ def hdf5(
     *,
     path: Path,
     points: PositiveInt | None = None,
-    up: Axis | None = None,
+    up: robench.Axis | None = None,
+    mirrored: bool | None = None,
     split: StoredSplit = "test",
 ) -> robench.Dataset:
     """Labelled clouds from HDF5: `data` [samples, N, 3] and `label` [samples].
@@ -28,6 +28,8 @@ def hdf5(
             clouds are smaller.
         up: The axis that points up in the file. By default its attribute `up`, else y for
             `ply_data_*` files, else z.
+        mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
+            true for y-up ModelNet clouds, as the papers' files are, and false for all else.
         split: Which files of a folder to read, where their names tell test from train.
     """
-    return load(path, Request(split, points, up))
+    return load(path, Request(split, points, up, mirrored=mirrored))

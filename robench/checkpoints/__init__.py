@@ -4,9 +4,9 @@ Loading never runs code. A safetensors file may carry a card, as JSON under the 
 `robench`.
 """
 
-from robench.checkpoints.checkpoint import Checkpoint, name_classes
+from robench.base.frames import Axis, Frame
+from robench.checkpoints.checkpoint import Checkpoint, frame_of, name_classes
 from robench.checkpoints.files import FORMAT, load, save, shipped
-from robench.checkpoints.frame import Axis, Frame, frame_of
 from robench.checkpoints.recognition import settle
 
 __all__ = [

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
-from robench.checkpoints.frame import Frame
+from robench.base.frames import Frame
 from robench.errors import CheckpointError
 
 Value = TypeVar("Value")
@@ -27,7 +27,7 @@ class Checkpoint:
         classes: Class names in the order of the logits; empty if unknown.
         options: The options that the architecture was trained with.
         training: What `robench train` recorded: victim, dataset, recipe and accuracy.
-        frame: The up axis and scale that it was trained with; None if unknown.
+        frame: The frame that it was trained with; None if unknown.
     """
 
     path: Path
@@ -93,6 +93,12 @@ class Checkpoint:
         # Exporters often drop the batch norms' counters, which no result depends on.
         counters = {key: wanted[key] for key in wanted if key.endswith(".num_batches_tracked")}
         return counters | unwrapped(self.tensors)
+
+
+def frame_of(network: nn.Module) -> Frame | None:
+    """The frame that a network converts its input to, if it is one that does."""
+    frame = getattr(network, "frame", None)
+    return frame if isinstance(frame, Frame) else None
 
 
 def name_classes(module: nn.Module, classes: Sequence[str]) -> None:

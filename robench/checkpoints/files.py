@@ -14,9 +14,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from robench import registry
+from robench.base.frames import Frame
 from robench.checkpoints import pickles
-from robench.checkpoints.checkpoint import Checkpoint, bad_file
-from robench.checkpoints.frame import Frame, frame_of
+from robench.checkpoints.checkpoint import Checkpoint, bad_file, frame_of
 from robench.errors import RobenchError
 from robench.store.files import atomically
 

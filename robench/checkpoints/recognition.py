@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from robench import registry
-from robench.checkpoints.frame import Axis, Frame
+from robench.base.frames import Axis, Frame
 from robench.data import Dataset
 from robench.engine.isolation import isolated
 

@@ -30,6 +30,12 @@ _PATH = click.Path(path_type=Path)
     help="The axis that is up in CLOUDS and --clean. Against a dataset it is found by itself.",
 )
 @click.option(
+    "--mirrored/--no-mirrored",
+    default=None,
+    help="Whether CLOUDS and --clean are mirror images, as in '--up y --mirrored' for the papers' "
+    "ModelNet files. Against a dataset it is found by itself.",
+)
+@click.option(
     "--points",
     type=click.IntRange(1),
     metavar="N",

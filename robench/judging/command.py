@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
 
-from robench import api
+from robench import api, registry
+from robench.base.frames import AXIS_MAPS, Axis, AxisMap, Frame
 from robench.batch import Batch
 from robench.components.about import about
 from robench.components.catalog import Catalog, read_dataset
@@ -19,7 +20,6 @@ from robench.data import Dataset
 from robench.errors import RobenchError, did_you_mean
 from robench.judging import contents, reference
 from robench.judging.contents import Cloud, Contents
-from robench.judging.frames import EVERY_TURN, UPRIGHT
 from robench.judging.pairing import Pairing
 from robench.model import Model
 from robench.reports.results import Results
@@ -39,7 +39,8 @@ def judge(
     threats: Any = (),
     clean: Any = None,
     labels: Any = None,
-    up: str | None = None,
+    up: Axis | None = None,
+    mirrored: bool | None = None,
     points: int | None = None,
     normalise: bool | None = None,
     trust_order: bool = False,
@@ -63,23 +64,28 @@ def judge(
         clean: The clean clouds, where they are not the dataset's; in any form that `clouds` takes.
         labels: A `.npy` file or an array with the labels of `clean`, if that has none.
         up: The axis that is up in `clouds` and `clean`: `x`, `y` or `z`.
+        mirrored: Whether they are mirror images, as the papers' y-up ModelNet files are. Left out,
+            it is found from the points, or else from the file and its classes.
         points: The attack began from this many first points of each clean cloud.
         normalise: Whether the attack's code then centred and scaled them again.
         trust_order: Pair by id, or else by position, where the points do not show the sample.
         name: What tables call the attack; by default the file's name.
     """
-    if up not in (None, *UPRIGHT):
-        raise RobenchError(f"judge: unknown axis '{up}' {did_you_mean(str(up), UPRIGHT)}")
+    if up not in (None, *get_args(Axis)):
+        raise RobenchError(f"judge: unknown axis '{up}' {did_you_mean(str(up), get_args(Axis))}")
     plugins = [plugins] if isinstance(plugins, str | Path) else list(plugins)
     file = contents.read(clouds, "clouds")
     named = None
     if dataset is not None:
         named = read_dataset(Catalog(Plugins(plugins)).resolve("dataset", dataset))
     own = None if named and clean is None else _own_clean(file, clean)
+    stated = (own.frame if own else None) or file.frame
+    if stated and up in (None, stated.up):
+        up, mirrored = stated.up, stated.mirrored if mirrored is None else mirrored
     if own:
-        up = up or own.up or file.up
         classes = own.classes or file.classes or tuple(named.classes if named else ())
-        named = reference.as_dataset(own, _labels_of(own, file, labels), classes, up)
+        named = reference.as_dataset(own, _labels_of(own, file, labels), classes, up, mirrored)
+        up, mirrored = named.source_up, named.source_mirrored
     elif labels is not None:
         raise RobenchError("--labels are those of the --clean clouds; a dataset has its own")
     assert named is not None
@@ -87,8 +93,8 @@ def judge(
     if own and not file.makers:
         reference.check_scale(data, own.source)
 
-    turns = [UPRIGHT[stated]] if (stated := up or file.up) else EVERY_TURN
-    pairing = Pairing(data, turns, trust_order, doubt_normalising=normalise is None)
+    axis_maps = _axis_maps(data, up, mirrored)
+    pairing = Pairing(data, axis_maps, trust_order, doubt_normalising=normalise is None)
     sets = {
         (name or file.name) + each.name.removeprefix(file.name): pairing.pair(each)
         for each in file.sets()
@@ -124,6 +130,21 @@ def judge(
             "%s: most clean clouds are classed wrongly; see --up and the labels", own.source
         )
     return results
+
+
+def _axis_maps(data: Dataset, up: Axis | None, mirrored: bool | None) -> list[AxisMap]:
+    """Those that the options leave open, the likeliest first."""
+    if up is None:
+        if mirrored is not None:
+            raise RobenchError("--mirrored and --no-mirrored need --up, as in --up y --mirrored")
+        return AXIS_MAPS
+    if mirrored is not None:
+        return [Frame(up, mirrored=mirrored).to_z_up]
+    if up == data.source_up:
+        usual = data.source_mirrored
+    else:
+        usual = up == "y" and registry.mirrored_when_y_up(data.classes, int(data.labels.max()) + 1)
+    return [Frame(up, mirrored=each).to_z_up for each in (usual, not usual)]
 
 
 def _cannot_tell(threat: Threat, options: dict[str, Any], *, aimed: bool) -> str | None:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from robench.base.frames import Axis, Frame
 from robench.clouds import Clouds
 from robench.judging.formats import Arrays, UnreadableError, check_count, naming, read_arrays
 
@@ -17,7 +18,8 @@ Cloud = NDArray[np.float32]
 _LABELS = ("label", "labels", "test_label")
 _TARGETS = ("target", "targets", "target_label")
 _MAKERS = ("attack", "victim", "defense", "threat", "mode", "seed")
-_KEYS = (*_LABELS, *_TARGETS, *_MAKERS, "clean", "count", "id", "violation", "classes", "up")
+_FRAME = ("up", "mirrored")
+_KEYS = (*_LABELS, *_TARGETS, *_MAKERS, "clean", "count", "id", "violation", "classes", *_FRAME)
 # Coordinates alone, or followed by normals.
 _CHANNELS = (3, 6)
 
@@ -31,6 +33,8 @@ class Contents:
         name: What tables call it.
         rows: Each cloud's row in the file.
         clean: The clean cloud of each, if the file has them.
+        frame: The frame that the file states.
+        is_if_defense: Whether it has the keys of IF-Defense's files.
         makers: In robench's own exports, each cloud's attack, victim and so on.
         violations: In those, how many clouds had been replaced by their clean ones.
     """
@@ -43,7 +47,8 @@ class Contents:
     ids: NDArray[np.str_] | None = None
     clean: list[Cloud] | None = None
     classes: tuple[str, ...] = ()
-    up: str | None = None
+    frame: Frame | None = None
+    is_if_defense: bool = False
     has_targets: bool = False
     makers: dict[str, NDArray[np.str_]] = field(default_factory=dict)
     violations: int = 0
@@ -118,6 +123,9 @@ def _contents(arrays: Arrays, source: str, name: str) -> Contents:
     up = "".join(_texts(arrays.get("up", "z" if is_export else ""))).lower()
     if up not in ("", "x", "y", "z"):
         raise UnreadableError(f"`up` is {up[:20]!r}, not x, y or z")
+    mirrored = "".join(_texts(arrays.get("mirrored", ""))).lower()
+    if mirrored not in ("", "0", "false", "1", "true"):
+        raise UnreadableError(f"`mirrored` is {mirrored[:20]!r}, not true or false")
     return Contents(
         source=source,
         name=name,
@@ -127,7 +135,8 @@ def _contents(arrays: Arrays, source: str, name: str) -> Contents:
         ids=_texts(columns["id"]) if "id" in columns else None,
         clean=clean,
         classes=tuple(_texts(arrays.get("classes", ())).tolist()),
-        up=up or None,
+        frame=Frame(cast(Axis, up), mirrored=mirrored in ("1", "true")) if up else None,
+        is_if_defense="test_label" in arrays,
         has_targets=any(key in arrays for key in _TARGETS),
         makers={key: _texts(columns[key]) for key in _MAKERS if key in columns},
         violations=int((_texts(columns.get("violation", ())) != "").sum()),

@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from robench.base.frames import AXIS_MAPS, IDENTITY, AxisMap
 from robench.data import Dataset
 from robench.errors import RobenchError
 from robench.judging.contents import Cloud, Contents
-from robench.judging.frames import UPRIGHT, Turn, normalised
+from robench.judging.reference import normalised
 from robench.judging.search import NOT_FOUND, ROUNDING, Search
 
 logger = logging.getLogger("robench")
@@ -28,13 +29,13 @@ class Pairing:
     """Pairs clouds with the samples of one dataset.
 
     Attributes:
-        turns: Those that may bring the clouds into the dataset's frame.
+        axis_maps: Those that may bring the clouds into the dataset's frame, the likeliest first.
         trust_order: Whether ids, or else positions, may stand in where the points show nothing.
         doubt_normalising: Whether to look for signs that the clean clouds were normalised again.
     """
 
     data: Dataset
-    turns: Sequence[Turn]
+    axis_maps: Sequence[AxisMap]
     trust_order: bool
     doubt_normalising: bool
 
@@ -44,11 +45,11 @@ class Pairing:
 
     def pair(self, file: Contents) -> dict[str, Cloud]:
         """The clouds by sample id, in the dataset's frame, with row `i` as point `i`."""
-        turn = self._turn(file)
+        to_z_up = self._axis_map(file)
         hints = self._hints(file)
         if file.clean:
-            hints = self._samples_of_clean(file, [turn(cloud) for cloud in file.clean], hints)
-        found = self._search.find([turn(cloud) for cloud in file.clouds], hints)
+            hints = self._samples_of_clean(file, [to_z_up(cloud) for cloud in file.clean], hints)
+        found = self._search.find([to_z_up(cloud) for cloud in file.clouds], hints)
         samples, clouds = np.array([each[0] for each in found]), [each[1] for each in found]
         trusted = self.trust_order or bool(file.clean)
         samples = self._with_strays(file, samples, hints, trusted)
@@ -59,15 +60,16 @@ class Pairing:
         self._note_sizes(file)
         return {self.data.ids[sample]: cloud for sample, cloud in zip(samples, clouds, strict=True)}
 
-    def _turn(self, file: Contents) -> Turn:
-        if len(self.turns) == 1:
-            return self.turns[0]
-        turn = self._search.turn_of(file.clean or file.clouds, self.turns)
-        if turn is None and self.trust_order:
+    def _axis_map(self, file: Contents) -> AxisMap:
+        likeliest = self.axis_maps[0]
+        if len(self.axis_maps) == 1:
+            return likeliest
+        found = self._search.turn_of(file.clean or file.clouds, self.axis_maps)
+        if found is None and self.trust_order and len(self.axis_maps) == len(AXIS_MAPS):
             raise RobenchError(f"{file.source}: its points do not show which axis is up; give --up")
-        if turn not in (None, UPRIGHT["z"]):
-            logger.warning("%s: its axes (x, y, z) are read as %s", file.source, turn)
-        return turn or UPRIGHT["z"]
+        if (chosen := found or likeliest) != IDENTITY:
+            logger.warning("%s: its axes (x, y, z) are read as %s", file.source, chosen)
+        return chosen
 
     def _hints(self, file: Contents) -> NDArray[np.int64]:
         rows = {name: row for row, name in enumerate(self.data.ids)}
@@ -126,8 +128,8 @@ class Pairing:
             choices.append(
                 f"if from the first {len(cloud)} of {size} points, --points {len(cloud)}"
             )
-        if len(self.turns) == 1:
-            choices.append("if their frame is another, see --up")
+        if len(self.axis_maps) < len(AXIS_MAPS):
+            choices.append("if their frame is another, see --up and --mirrored")
         if in_order:
             choices.append("if they were resampled, --trust-order")
         elif self.trust_order:

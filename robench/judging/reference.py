@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from robench import registry
+from robench.base.frames import Axis, Frame
 from robench.data import Dataset
 from robench.errors import RobenchError
-from robench.judging.contents import Contents
-from robench.judging.frames import UPRIGHT, normalised
+from robench.judging.contents import Cloud, Contents
 from robench.threats.projection import RADIUS
 
 _SMALLEST_RADIUS = 0.5
@@ -23,29 +24,54 @@ def clean_part(file: Contents) -> Contents:
 
 
 def as_dataset(
-    clean: Contents, labels: NDArray[np.int64] | None, classes: tuple[str, ...], up: str | None
+    clean: Contents,
+    labels: NDArray[np.int64] | None,
+    classes: tuple[str, ...],
+    up: Axis | None,
+    mirrored: bool | None,
 ) -> Dataset:
-    """A user's own clean clouds, upright and otherwise as they are."""
+    """A user's own clean clouds, with z up and otherwise as they are."""
+    # IF-Defense samples the papers' ModelNet40, and keeps its frame.
+    if clean.is_if_defense and (not classes or registry.mirrored_when_y_up(classes)):
+        up = up or "y"
+        mirrored = up == "y" if mirrored is None else mirrored
     if up is None:
         raise RobenchError(
             f"{clean.source}: it does not say which axis is up; give --up y (as in the papers' "
-            "ModelNet40 and IF-Defense's files) or --up z"
+            "ModelNet40 files) or --up z"
         )
     if labels is None:
         raise RobenchError(f"{clean.source}: it has no labels; give them as --labels FILE.npy")
+    if mirrored is None:
+        mirrored = up == "y" and _comes_from_the_papers(clean, labels, classes)
     if len({len(cloud) for cloud in clean.clouds}) > 1:
         raise RobenchError(f"{clean.source}: clean clouds must all have the same number of points")
     try:
         return Dataset(
             name=clean.name,
-            points=UPRIGHT[up](np.stack(clean.clouds)),
+            points=Frame(up, mirrored=mirrored).to_z_up(np.stack(clean.clouds)),
             labels=labels,
             classes=classes,
             ids=() if clean.ids is None else clean.ids.tolist(),
             note="own clean clouds",
+            source_up=up,
+            source_mirrored=mirrored,
         )
     except RobenchError as error:
         raise RobenchError(f"{clean.source}: {error}") from None
+
+
+def _comes_from_the_papers(
+    clean: Contents, labels: NDArray[np.int64], classes: tuple[str, ...]
+) -> bool:
+    if registry.mirrored_when_y_up(classes, int(labels.max()) + 1):
+        return True
+    if not classes:
+        raise RobenchError(
+            f"{clean.source}: nothing shows whether its y-up clouds are mirror images; give "
+            "--mirrored if they come from the papers' ModelNet files, and otherwise --no-mirrored"
+        )
+    return False
 
 
 def as_attacked(data: Dataset, points: int | None, normalise: bool | None) -> Dataset:
@@ -70,3 +96,10 @@ def check_scale(data: Dataset, source: str) -> None:
             f"{source}: its clean clouds reach to radius {radius:.3g}, not 1; if the attack's code "
             "normalised them on loading, give --normalise"
         )
+
+
+def normalised(points: Cloud) -> Cloud:
+    """Each cloud centred on its mean, with its farthest point at radius 1."""
+    centred = points - points.mean(-2, keepdims=True, dtype=np.float64).astype(np.float32)
+    radii = np.linalg.norm(centred, axis=-1, keepdims=True).max(-2, keepdims=True)
+    return centred / np.where(radii > 0, radii, 1)

@@ -18,6 +18,7 @@ from robench_datasets.stored import opening
 
 SPIKE = "OFF4 2 0\n0 0 0\n1 0 0\n0 1 0\n0 0 9\n3 0 1 3\n3 0 2 3\n"
 Y_TO_Z = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+EXCHANGE_Y_AND_Z = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0]])
 
 
 def samples(data):
@@ -117,8 +118,8 @@ def test_a_stack_of_labelled_clouds(tmp_path, clouds):
     np.savez(path, test_pc=np.dstack([points, normals]), test_label=[8, 0], target_label=[1, 1])
     data = modelnet40(path=path, up="y")
     assert samples(data) == {"0": "chair", "1": "airplane"}
-    np.testing.assert_array_equal(data.points, points @ Y_TO_Z)
-    np.testing.assert_allclose(data.normals, normals @ Y_TO_Z, atol=1e-6)
+    np.testing.assert_array_equal(data.points, points @ EXCHANGE_Y_AND_Z)
+    np.testing.assert_allclose(data.normals, normals @ EXCHANGE_Y_AND_Z, atol=1e-6)
 
 
 def test_modelnet_as_meshes(put, stored):
@@ -148,8 +149,8 @@ def test_modelnet_as_resampled_text(put, stored, clouds, tmp_path):
     put("text/filelist.txt", "xbox/xbox_0104.txt")
     data = modelnet40(path=stored("text"), points=16)
     assert (data.ids, data.labels.tolist()) == (("night_stand_0201", "xbox_0104"), [23, 39])
-    np.testing.assert_allclose(data.points[0], unit(points[:16]) @ Y_TO_Z, atol=1e-6)
-    np.testing.assert_allclose(data.normals[0], normals[:16] @ Y_TO_Z, atol=1e-6)
+    np.testing.assert_allclose(data.points[0], unit(points[:16]) @ EXCHANGE_Y_AND_Z, atol=1e-6)
+    np.testing.assert_allclose(data.normals[0], normals[:16] @ EXCHANGE_Y_AND_Z, atol=1e-6)
     assert files(path=stored("text"), points=16).fingerprint == data.fingerprint
     ten = modelnet10(path=tmp_path)
     assert (ten.ids, ten.labels.tolist()) == (("night_stand_0201",), [6])
@@ -162,7 +163,7 @@ def test_modelnet_as_hdf5(put, write, stored, clouds):
     for _ in ("converted", "cached"):
         data = modelnet40(path=stored("h5"))
         assert samples(data) == {"a": "airplane", "b": "bathtub", "c": "bed", "d": "bathtub"}
-        np.testing.assert_array_equal(data.points, points @ Y_TO_Z)
+        np.testing.assert_array_equal(data.points, points @ EXCHANGE_Y_AND_Z)
 
 
 @pytest.mark.parametrize("has_normals", [True, False])

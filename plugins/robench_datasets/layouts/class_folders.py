@@ -57,7 +57,7 @@ def class_folders(tree: Tree, request: Request) -> Plan:
 
     suffixes = {key.suffix.lower() for key in chosen}
     if prefix.startswith("modelnet") and suffixes == {".txt"}:
-        return Plan(tree.name, classes, members, up="y", takes_first=True)
+        return Plan(tree.name, classes, members, up="y", mirrored=True, takes_first=True)
     is_raw = (request.card or tree.name).lower().startswith("modelnet") and suffixes == {".off"}
     return Plan(tree.name, classes, members, up="z" if is_raw else None, remarks=remarks)
 

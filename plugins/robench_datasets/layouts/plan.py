@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from robench import Axis
 from robench_datasets.common import StoredSplit
 from robench_datasets.formats import read_shape
 from robench_datasets.formats.shape import Shape
 from robench_datasets.sources.places import Place
-from robench_datasets.stored.frame import Axis
 
 
 class Request(NamedTuple):
@@ -20,6 +20,7 @@ class Request(NamedTuple):
     label: str | None = None
     pad: bool = False
     card: str | None = None
+    mirrored: bool | None = None
 
 
 class Member(NamedTuple):
@@ -42,6 +43,7 @@ class Plan:
     classes: tuple[str, ...]
     members: list[Member]
     up: Axis | None = None
+    mirrored: bool | None = None
     takes_first: bool = False
     pad: bool = False
     part_names: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from robench import Axis
 from robench_datasets.common import MOST_CLOUDS, MOST_POINTS
 from robench_datasets.sources.places import FileFaultError
 
@@ -16,9 +17,10 @@ _PER_SAMPLE = ("points", "labels", "ids", "normals", "parts")
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """What one or more files hold. `up` is None where they do not tell.
+    """What one or more files hold. `up` and `mirrored` are None where they do not tell.
 
     Clouds that were converted are already cut to size and normalised; only they have a `scale`.
+    `checksums` has one for each file that may be a published one.
     """
 
     name: str
@@ -29,9 +31,11 @@ class Contents:
     parts: NDArray[np.int64] | None
     classes: tuple[str, ...]
     part_names: tuple[str, ...]
-    up: str | None
+    up: Axis | None
     remarks: tuple[str, ...] = ()
     scale: float | None = None
+    mirrored: bool | None = None
+    checksums: tuple[str, ...] = ()
 
     def traits(self) -> dict[str, object]:
         """What files must share to be read as one dataset."""
@@ -39,7 +43,7 @@ class Contents:
             "number of points in a cloud": self.points.shape[1],
             "class names": self.classes,
             "part names": self.part_names,
-            "up axis": self.up,
+            "frame": (self.up, self.mirrored),
             "ids (one has none)": self.ids is None,
             "normals (one has none)": self.normals is None,
             "part labels (one has none)": self.parts is None,
@@ -57,7 +61,8 @@ class Contents:
             field: np.concatenate([array, *(getattr(other, field) for other in others)])
             for field, array in self.arrays().items()
         }
-        return replace(self, **joined)
+        checksums = tuple(each for piece in (self, *others) for each in piece.checksums)
+        return replace(self, checksums=checksums, **joined)
 
     def arrays(self) -> dict[str, Any]:
         return {name: array for name in _PER_SAMPLE if (array := getattr(self, name)) is not None}

@@ -62,6 +62,8 @@ def convert(plan: Plan, request: Request, path: Path) -> Contents:
         classes=plan.classes,
         part_names=plan.part_names,
         up=plan.up,
+        # The papers' files are clouds, so meshes do not come from them.
+        mirrored=False if has_meshes else plan.mirrored,
         remarks=(*remarks, *plan.remarks),
         scale=float(np.median(radii)),
     )

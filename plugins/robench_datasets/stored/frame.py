@@ -1,22 +1,12 @@
-"""Bringing clouds into the benchmark's frame: z up, centred, in the unit sphere."""
+"""Centring clouds, and scaling them to the unit sphere."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Axis = Literal["x", "y", "z"]
-
 # Three times what rounding to int8, the coarsest storage in use, does to a radius.
 _TOLERANCE = 0.02
-
-
-def upright(vectors: NDArray[Any], up: str) -> NDArray[Any]:
-    """Turn the axis `up` onto z, by a quarter turn that changes no digit."""
-    if up == "z":
-        return vectors
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    return np.stack((x, -z, y) if up == "y" else (-z, y, x), axis=-1)
 
 
 def is_normalised(points: NDArray[Any]) -> NDArray[np.bool_]:

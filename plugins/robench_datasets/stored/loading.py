@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robench import Dataset, RobenchError
+from robench import Dataset, Frame, RobenchError, registry
 from robench_datasets.common import USUAL_POINTS
 from robench_datasets.layouts.plan import Request
 from robench_datasets.sources.home import home_of
@@ -23,7 +23,19 @@ def load(path: Path | None, request: Request, pick: Picker | None = None) -> Dat
     contents = contents_at(path, request, pick)
     if request.card:
         contents = relabelled(contents, request.card, path)
-    return _named(replace(contents, up=request.up or contents.up), request.points, path)
+    return _named(_with_frame(contents, request), request.points, path)
+
+
+def _with_frame(contents: Contents, request: Request) -> Contents:
+    """The options decide, then the files, and then what is usual for these classes."""
+    up, mirrored, remarks = request.up or contents.up, request.mirrored, contents.remarks
+    # A layout that is mirrored is so with its own up axis only.
+    if mirrored is None and (up == contents.up or not contents.mirrored):
+        mirrored = contents.mirrored
+    count = int(contents.labels.max()) + 1
+    if mirrored is None and up == "y" and registry.mirrored_when_y_up(contents.classes, count):
+        mirrored, remarks = True, (*remarks, "papers' frame assumed")
+    return replace(contents, up=up, mirrored=mirrored, remarks=remarks)
 
 
 def _named(contents: Contents, points: int | None, path: Path) -> Dataset:
@@ -58,8 +70,8 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
         raise RobenchError(
             f"{path}: row {finite.argmin()} has NaN or infinite coordinates; remove that cloud"
         )
-    up = contents.up or "z"
-    points = frame.upright(contents.points[:, :size], up)
+    to_z_up = Frame(contents.up or "z", mirrored=bool(contents.mirrored)).to_z_up
+    points = to_z_up(contents.points[:, :size])
     # Whole clouds are tested, as papers take the first points without normalising them again.
     strays = np.flatnonzero(~frame.is_normalised(contents.points))
     if len(strays):
@@ -73,7 +85,7 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
 
     normals = contents.normals
     if normals is not None:
-        normals = frame.unit_normals(frame.upright(normals[:, :size], up))
+        normals = frame.unit_normals(to_z_up(normals[:, :size]))
     try:
         return Dataset(
             name=contents.name,
@@ -87,6 +99,7 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
             part_names=contents.part_names,
             source_up=contents.up,
             source_scale=scale,
+            source_mirrored=bool(contents.mirrored),
         )
     except RobenchError as error:
         raise RobenchError(f"{path}: {error}") from None

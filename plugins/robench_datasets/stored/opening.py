@@ -77,9 +77,10 @@ def _series(tree: Tree, files: list[Place]) -> Contents:
 
 def _converted(tree: Tree, request: Request) -> Contents:
     plan = shapenet_text(tree, request) or class_folders(tree, request)
-    # The clouds are turned upright afterwards, so one conversion serves every axis.
-    request = request._replace(up=None)
-    facts = plan.name, plan.classes, plan.up, plan.remarks, [each[:2] for each in plan.members]
+    # The clouds are brought to z up afterwards, so one conversion serves every frame.
+    request = request._replace(up=None, mirrored=None)
+    members = [each[:2] for each in plan.members]
+    facts = plan.name, plan.classes, plan.up, plan.mirrored, plan.remarks, members
     sources = (file for member in plan.members for file in member.files)
     make = partial(convert, plan, request, tree.path)
     return cached((tree.path.resolve(), request), facts, sources, make)

@@ -1,21 +1,22 @@
 """One HDF5 file, checked before any of its arrays is read."""
 
+import hashlib
 import math
 from collections import Counter
 from contextlib import suppress
-from typing import Any, get_args
+from functools import partial
+from typing import Any, cast, get_args
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from robench import RobenchError
+from robench import Axis, RobenchError, registry
 from robench_datasets.formats.arrays import cloud_key
 from robench_datasets.formats.containers import hdf5_array, hdf5_file
 from robench_datasets.sources.places import FileFaultError, Place, folder_of, reading
 from robench_datasets.stored import sidecars
 from robench_datasets.stored.contents import Contents, check_size, indices
-from robench_datasets.stored.frame import Axis
 
 USUAL_PREFIX = "ply_data_"
 _LONGEST_ID = 256
@@ -43,7 +44,6 @@ def _contents(file: h5py.File, path: Place, points_so_far: int) -> Contents:
 
     labels = indices(label[()], "label").reshape(count)
     classes, source = _names(file, "classes"), "the attribute `classes`"
-    up = _up_axis(file, path)
     if not classes:
         classes, source = sidecars.class_names(folder_of(path)), sidecars.CLASS_LIST
     _check_names(classes, source, labels, "label")
@@ -51,6 +51,7 @@ def _contents(file: h5py.File, path: Place, points_so_far: int) -> Contents:
     if pid is not None:
         parts = indices(pid[()], "pid")
         _check_names(part_names, "the attribute `parts`", parts, "pid")
+    up, mirrored = _frame(file, path, classes)
     ids = _ids(file, count) if "id" in file else sidecars.sample_names(path, count)
 
     return Contents(
@@ -63,6 +64,8 @@ def _contents(file: h5py.File, path: Place, points_so_far: int) -> Contents:
         classes=classes,
         part_names=part_names if pid is not None else (),
         up=up,
+        mirrored=mirrored,
+        checksums=(_md5(path),) if mirrored else (),
     )
 
 
@@ -133,12 +136,30 @@ def _check_names(names: tuple[str, ...], source: str, numbers: NDArray[np.int64]
         raise FileFaultError(f"{source} has '{name}' {times} times; list each name once")
 
 
-def _up_axis(file: h5py.File, path: Place) -> str | None:
+def _frame(
+    file: h5py.File, path: Place, classes: tuple[str, ...]
+) -> tuple[Axis | None, bool | None]:
+    """The up axis and whether the clouds are mirrored; None for what the file does not tell."""
     if "up" in file.attrs:
         if (up := "".join(_names(file, "up")).lower()) not in get_args(Axis):
             raise FileFaultError(f"the attribute `up` is '{up}'; store x, y or z")
-        return up
+        mirrored = "".join(_names(file, "mirrored")).lower()
+        if mirrored not in ("", "0", "false", "1", "true"):
+            raise FileFaultError(f"the attribute `mirrored` is '{mirrored}'; store true or false")
+        return cast(Axis, up), mirrored in ("1", "true")
     if "classes" in file.attrs:
-        return "z"
-    # The usual files also have `faceId`, which tells them even after a renaming.
-    return "y" if path.name.lower().startswith(USUAL_PREFIX) or "faceId" in file else None
+        return "z", None
+    # The papers' ModelNet40 files also have `faceId`, which tells them even after a renaming.
+    if "faceId" in file:
+        return "y", True
+    if not path.name.lower().startswith(USUAL_PREFIX):
+        return None, None
+    # ShapeNet-part's files have the same names, and so have users' own, made by PointNet's script.
+    return "y", "pid" not in file and (not classes or registry.mirrored_when_y_up(classes))
+
+
+def _md5(path: Place) -> str:
+    """Public loaders list MD5 sums for the papers' files."""
+    with path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, partial(hashlib.md5, usedforsecurity=False))  # type: ignore[call-overload]
+    return f"md5:{digest.hexdigest()}"

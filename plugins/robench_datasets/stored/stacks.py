@@ -48,6 +48,8 @@ def read_stack(path: Path, request: Request) -> Contents | None:
             found, labels = np.unique(_texts(labels), return_inverse=True)
             classes = found.tolist()
         ids = _names(members, "id", "ids")
+        # IF-Defense samples the papers' ModelNet40, and keeps its frame.
+        is_if_defense = f"{request.split}_pc" in members and "classes" not in members
         precise = np.result_type(array.dtype, np.float32)
         return Contents(
             name=path.name,
@@ -58,7 +60,8 @@ def read_stack(path: Path, request: Request) -> Contents | None:
             parts=None,
             classes=tuple(classes),
             part_names=(),
-            up=None,
+            up="y" if is_if_defense else None,
+            mirrored=is_if_defense or None,
             remarks=remarks,
         )
 
