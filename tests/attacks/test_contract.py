@@ -1,5 +1,7 @@
 """What holds for every registered attack."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -27,6 +29,7 @@ THREATS = [
     "shift=0.01,moved=3",
     "l2=0.01",
     "l2=0",
+    "l2=0.5",
     "total_shift=0.02",
     "chamfer=0.002,hausdorff=0.004",
     "hausdorff=0.01,dropped=2,added=2",
@@ -39,14 +42,29 @@ THREATS = [
 ]
 # Between them, these two suit every attack.
 OPEN = ["linf=0.1,added=3,dropped=3", "unbounded"]
+# What robench 0.3.0 gave. Change a row only when its attack is meant to behave differently.
+# Attacks whose path depends on how a processor rounds are left out.
+PINNED = pd.read_csv(Path(__file__).with_name("pinned.csv"), index_col="attack")
+
+
+def summary(results):
+    """For each threat that the attack ran under, its successes and its summed distances."""
+    columns = ["success", "l2", "linf", "chamfer", "hausdorff"]
+    return results.samples().groupby("threat")[columns].sum().reset_index()
 
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_it_keeps_to_any_threat_or_says_why_not(name):
-    table = run(attacks=[ATTACKS[name]], threats=THREATS, limit=3).table()
+    results = run(attacks=[ATTACKS[name]], threats=THREATS, limit=3)
+    table = results.table()
     assert set(table.status) <= {"ok", "not applicable"}, table.reason.tolist()
     assert table.violations.sum() == 0
     assert table.status.iloc[-1] == "ok"
+    if name in PINNED.index:
+        expected = PINNED.loc[[name]].reset_index(drop=True)
+        pd.testing.assert_frame_equal(
+            summary(results), expected, check_dtype=False, rtol=1e-3, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("name", ATTACKS)
@@ -54,6 +72,7 @@ def test_it_gives_the_same_clouds_at_any_batch_size(name):
     one, many = (
         verdicts(run(attacks=[ATTACKS[name]], threats=OPEN, limit=3, batch_size=n)) for n in (1, 3)
     )
+    assert len(one) >= 3
     pd.testing.assert_frame_equal(one, many, rtol=1e-4)
 
 
@@ -72,10 +91,10 @@ def test_it_works_through_a_defense(name):
     results = run(
         attacks=[ATTACKS[name]],
         defenses=["sor", "srs"],
-        threats=OPEN[:1],
+        threats=OPEN[1:] if name.startswith("corrupt-") else OPEN[:1],
         adaptive=True,
         limit=3,
         draws=2,
     )
-    assert results.failures == []
+    assert set(results.table().status) == {"ok"}, results.table().reason.tolist()
     assert results.table().violations.sum() == 0

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-from contextlib import nullcontext
 from itertools import pairwise
 
 import pytest
@@ -13,6 +12,7 @@ from torch.testing import assert_close
 
 from robench import ops
 from robench.ops.tuned import threads
+from tests.ops.fallbacks import expect_fallback
 
 
 @pytest.fixture(autouse=True)
@@ -44,13 +44,16 @@ def pick(values, index):
     return torch.stack([cloud[rows] for cloud, rows in zip(values, index, strict=True)])
 
 
-def check(operator, truth, *shapes):
-    """Values and gradients of both forms. Backward runs twice, and must repeat itself."""
+def check(operator, truth, *shapes, fused=True):
+    """Values and gradients of both forms. Backward runs twice, and must repeat itself.
+
+    `fused` says whether a kernel covers the case. If so, a fallback to plain torch is a failure.
+    """
     inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
     expected = truth(*(tensor.double() for tensor in inputs)).float()
     weights = torch.randn_like(expected)
     gradients = torch.autograd.grad(expected, inputs, weights)
-    for form in (ops.plain(), nullcontext()):
+    for form in (ops.plain(), expect_fallback(not fused)):
         with form:
             found = operator(*inputs)
         assert_close(found, expected, rtol=1e-4, atol=1e-4)
@@ -80,7 +83,10 @@ def test_linear(shape, outputs, slope):
 def test_linear_max(size, widths, slope):
     layers = make_layers(67, *widths, slope=slope)
     check(
-        lambda x: ops.linear_max(x, *layers), lambda x: through(x, *layers).amax(1), (2, size, 67)
+        lambda x: ops.linear_max(x, *layers),
+        lambda x: through(x, *layers).amax(1),
+        (2, size, 67),
+        fused=len(layers) <= 4,
     )
 
 
@@ -110,7 +116,8 @@ def test_groups(pooled, k, widths, slope):
         values = through(torch.cat([offsets, pick(features, index)], 3), *layers)
         return values.amax(2) if pooled else values
 
-    check(lambda *x: operator(*x, index, *layers), truth, (2, 90, 3), (2, 90, 5), (2, 3, 3))
+    shapes = (2, 90, 3), (2, 90, 5), (2, 3, 3)
+    check(lambda *x: operator(*x, index, *layers), truth, *shapes, fused=2 <= len(layers) <= 4)
 
 
 @slopes
@@ -244,4 +251,7 @@ def test_sampled_edge_max(widths):
         own = centres[:, :, None].expand(-1, -1, 9, -1)
         return through(torch.cat([pick(features, index) - own, own], 3), *layers).amax(2)
 
-    check(lambda x, c: ops.sampled_edge_max(x, c, index, *layers), truth, (2, 30, 5), (2, 7, 5))
+    shapes = (2, 30, 5), (2, 7, 5)
+    check(
+        lambda *x: ops.sampled_edge_max(*x, index, *layers), truth, *shapes, fused=len(layers) > 1
+    )

@@ -111,7 +111,17 @@ def test_statistics_come_from_whole_clouds(train):
 
 @pytest.mark.parametrize(("count", "batch_size"), [(9, 8), (3, 2), (2, 48)])
 def test_no_batch_has_one_sample(train, count, batch_size):
-    train(dataset=heights(count), test=heights(1), batch_size=batch_size)
+    sizes = []
+
+    class Watched(Pooled):
+        def training_loss(self, points, labels):
+            sizes.append(len(points))
+            return nn.functional.cross_entropy(self(points), labels)
+
+    data = {"dataset": heights(count), "test": heights(1)}
+    train(victim=Watched(), **data, batch_size=batch_size, epochs=1)
+    assert min(sizes) > 1
+    assert sum(sizes) == count
 
 
 def test_data_without_class_names(train, out):
