@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.exceptions import Exit
 
 from robench.cli.report import PICKS, picking
 from robench.reports.escaping import printable
@@ -123,7 +124,7 @@ def verify(strict: bool, **options: Any) -> None:
     counts = len(found.replayed), len(found.not_replayed), failed
     click.echo("{:,} replayed, {:,} consistent but not replayed, {:,} failed.".format(*counts))
     if failed or (strict and found.not_replayed):
-        sys.exit(1)
+        raise Exit(1)
 
 
 @click.command()
@@ -149,4 +150,4 @@ def publish(**options: Any) -> None:
     for path in changed:
         click.echo(printable(f"{'Out of date:' if options['check'] else 'Wrote'} {path}"))
     if changed and options["check"]:
-        sys.exit(1)
+        raise Exit(1)

@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import indent
 
 import click
+from click.exceptions import Exit
 
 from robench.scaffold import KINDS
 
@@ -67,4 +68,4 @@ def check(name: str, kind: str | None) -> None:
         if detail:
             click.echo(indent(detail, " " * 10))
     if failed:
-        sys.exit(1)
+        raise Exit(1)

@@ -1,11 +1,11 @@
 """`robench run`."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.exceptions import Exit
 
 from robench.cli.running import run_and_print, stopping_cleanly
 from robench.cli.shared import format_option, listed
@@ -118,8 +118,9 @@ def run(ids: str, out: Path, format_name: str, dry_run: bool, **choices: Any) ->
     from robench.api import run as run_matrix
 
     if not dry_run:
-        return run_and_print(partial(run_matrix, **choices), ids, out, format_name)
+        work = partial(run_matrix, **choices)
+        return run_and_print(work, ids, out, format_name, shard=bool(choices["shard"]))
     with stopping_cleanly("Stopped."):
         forecast = run_matrix(dry_run=True, ids=listed(ids), out=out, **choices)
     click.echo(forecast.render(format_name).encode(), nl=False)
-    sys.exit(1 if forecast.failures else 0)
+    raise Exit(1 if forecast.failures else 0)

@@ -1,5 +1,6 @@
 """What the commands that fill a run folder have in common."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.exceptions import Exit
 
 from robench.cli.shared import listed, print_results
 
@@ -14,11 +16,13 @@ if TYPE_CHECKING:
     from robench.reports.results import Results
 
 
-def run_and_print(work: Callable[..., "Results"], ids: str, out: Path, format_name: str) -> None:
-    """Call `work(ids=..., out=...)`, print its results, and exit with 1 if a cell failed."""
+def run_and_print(
+    work: Callable[..., "Results"], ids: str, out: Path, format_name: str, *, shard: bool = False
+) -> None:
+    """Call `work(ids=..., out=...)`, print its results, and exit."""
     with stopping_cleanly():
         results = work(ids=listed(ids), out=out)
-    print_and_exit(results, out, format_name)
+    print_and_exit(results, out, format_name, shard=shard)
 
 
 @contextmanager
@@ -32,11 +36,14 @@ def stopping_cleanly(
             yield
     except KeyboardInterrupt:
         click.echo(f"\n{farewell}", err=True)
-        sys.exit(130)
+        raise Exit(130) from None
 
 
-def print_and_exit(results: "Results", out: Path, format_name: str) -> None:
+def print_and_exit(results: "Results", out: Path, format_name: str, *, shard: bool = False) -> None:
+    """The exit status is 1 if a cell failed or, unless this is a shard, is unfinished."""
     print_results(results, format_name)
     click.echo(f"Kept in {out}: see `robench report {out}`.", err=True)
-    if results.failures:
-        sys.exit(1)
+    # Not from `table()`, which would import pandas.
+    unfinished = any(row["status"] == "unfinished" for row in json.loads(results.render("json")))
+    if results.failures or (unfinished and not shard):
+        raise Exit(1)

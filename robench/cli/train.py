@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.exceptions import Exit
 
 
 @click.command(context_settings={"show_default": True})
@@ -82,5 +83,5 @@ def train(**choices: Any) -> None:
             trained = train_victim(**choices)
     except KeyboardInterrupt:
         click.echo("\nStopped. The same command goes on from the last saved state.", err=True)
-        sys.exit(130)
+        raise Exit(130) from None
     click.echo(str(trained))

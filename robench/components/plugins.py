@@ -14,6 +14,7 @@ from typing import Any
 import pluggy
 
 from robench import hookspecs
+from robench.base.crashes import running, skippable
 from robench.components.tracebacks import one_line, plugins_frames, plugins_traceback
 from robench.errors import RobenchError, did_you_mean
 
@@ -41,7 +42,7 @@ class Plugins:
         for entry in entry_points(group=GROUP):
             origin = entry.dist.name if entry.dist else entry.name
             try:
-                with _quietly():
+                with _quietly(), skippable(f"the import of the plugin {entry.value}"):
                     self._register(entry.load(), entry.value, origin)
             except (Exception, SystemExit) as error:
                 report_once(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
@@ -73,7 +74,7 @@ class Plugins:
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
             origin = self._origins[implementation.plugin_name]
             try:
-                with _quietly():
+                with _quietly(), skippable(f"{hook} of {implementation.plugin_name}"):
                     offered = implementation.function()
                 if not hasattr(offered, "items") or not all(map(callable, offered.values())):
                     raise RobenchError("it must return a mapping from names to functions")
@@ -107,7 +108,7 @@ def _quietly() -> AbstractContextManager[object]:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise RobenchError(f"plugin file {path} does not exist")
-    with _quietly():
+    with _quietly(), running(f"the import of the plugin {path.name}"):
         return _import_source(path, path.read_bytes())
 
 

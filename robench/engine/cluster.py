@@ -5,15 +5,19 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from robench.components.tracebacks import one_line
-from robench.engine import worker
+from robench.engine import dask_worker, worker
 from robench.engine.environment import differences
+from robench.engine.team import MOST_LOSSES, Death, Work
 from robench.errors import RobenchError
 
 logger = logging.getLogger("robench")
+
+# The memory for one worker, in bytes, that holds any block of the standard suite.
+WORKER_MEMORY = 3 << 30
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -48,7 +52,8 @@ class Cluster:
         self._threads: dict[str, int] = {}
         self._refused: dict[str, str] = {}
         self._accepted: set[str] = set()
-        self._latest: dict[str, Future[bytes]] = {}
+        self._memory_limits: dict[str, int | None] = {}
+        self._latest: dict[str, Future[bytes | Death]] = {}
         self.devices: dict[str, str] = {}
         with warnings.catch_warnings(action="ignore"):  # That the weights make a large graph.
             # As a task, which the scheduler can repeat if the workers that hold it are lost.
@@ -62,32 +67,45 @@ class Cluster:
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
         return sorted(self._accepted)
 
-    def submit(self, member: str, order: bytes) -> Future[bytes]:
+    def submit(self, member: str, work: Work) -> Future[bytes | Death]:
         executor = self._client.get_executor(workers=[member], pure=False)
         with warnings.catch_warnings(action="ignore"):
             threads = self._threads[member]
-            future = executor.submit(worker.serve, self._brief, self._jobs, order, threads)
+            future = executor.submit(dask_worker.serve, self._brief, self._jobs, work, threads)
         self._latest[member] = future
         return future
 
-    def is_lost(self, done: Future[bytes]) -> bool:
+    def is_lost(self, done: Future[bytes | Death]) -> bool:
         from distributed import KilledWorker
 
         return done.cancelled() or isinstance(done.exception(), KilledWorker)
+
+    def retries(self, member: str, death: Death, losses: int) -> bool:
+        limit = self._memory_limits[member]
+        if death.exit.was_killed and limit and limit < WORKER_MEMORY:
+            self._accepted.discard(member)
+            self._refuse({member: f"{death}; give each worker {WORKER_MEMORY >> 30} GiB"})
+            return True
+        from_outside = (death.exit.was_killed or death.exit.was_stopped) and not death.exceeded
+        if retried := from_outside and losses < MOST_LOSSES:
+            logger.warning("worker %s: %s; the block is tried again", member, death)
+        return retried
 
     def close(self) -> None:
         """The cluster outlives the command."""
         for future in self._latest.values():
             future.cancel()
         self._jobs.release()
+        if self._client.status == "running":
+            with suppress(OSError, RuntimeError, CancelledError):
+                self._client.run(dask_worker.close, self._brief, on_error="ignore")
 
     def _look(self) -> bool:
         try:
             self._threads = self._client.nthreads()
             new = list(self._threads.keys() - self._accepted - self._refused.keys())
-            device = self._brief.device
             answers = new and self._client.run(
-                worker.introduce, device, workers=new, on_error="return"
+                dask_worker.introduce, self._brief, workers=new, on_error="return"
             )
         except (OSError, RuntimeError, CancelledError) as error:
             raise RobenchError(
@@ -95,15 +113,17 @@ class Cluster:
             ) from None
         self._accepted &= self._threads.keys()
         self._refused = {name: why for name, why in self._refused.items() if name in self._threads}
-        refusals = {name: why for name in new if (why := self._admit(name, answers[name]))}
+        self._refuse({name: why for name in new if (why := self._admit(name, answers[name]))})
+        return bool(self._accepted)
+
+    def _refuse(self, refusals: dict[str, str]) -> None:
+        """The run goes on without these workers, and stops if it has no others."""
         self._refused |= refusals
         if self._refused and not self._accepted:
             lines = [f"worker {name} is refused: {why}" for name, why in self._refused.items()]
-            advice = "install the same robench and plugins there, and start the workers again"
-            raise RobenchError("\n".join([*lines, advice]))
+            raise RobenchError("\n".join([*lines, "no worker is left; finished blocks are kept"]))
         for name, why in refusals.items():
             logger.warning("worker %s is refused: %s", name, why)
-        return bool(self._accepted)
 
     def _admit(self, name: str, answer: Any) -> str:
         """Why not, if not."""
@@ -111,9 +131,12 @@ class Cluster:
             return ""  # It is leaving, or is asked again.
         if isinstance(answer, BaseException):
             return one_line(answer)
-        theirs, device_type, device_name = answer
+        introduction, self._memory_limits[name] = answer
+        if isinstance(introduction, Death):
+            return str(introduction)
+        theirs, device_type, device_name = introduction
         if different := differences(theirs, self._brief.environment):
-            return different
+            return f"{different}; install the same robench and plugins there"
         self._accepted.add(name)
         self.devices[device_name] = device_type
         return ""

@@ -11,13 +11,12 @@ from robench.engine.orders import Order, Outcome
 from robench.engine.plan import Job
 from robench.engine.runner import Runner
 from robench.engine.tasks import Task
-from robench.engine.team import Team
+from robench.engine.team import MOST_LOSSES, Death, Team, Work
 from robench.errors import RobenchError
 from robench.reports.progress import Tracker
 from robench.store.blocks import Blocks
 
 _SECONDS_BETWEEN_LOOKS = 0.5
-_MOST_DEATHS = 3
 
 
 class WorkerError(RobenchError):
@@ -37,7 +36,7 @@ class Dispatcher:
     ) -> None:
         self._tasks, self._blocks, self._runner, self._tracker = tasks, blocks, runner, tracker
         self._numbers = {job: number for number, job in enumerate(jobs)}
-        self._deaths: Counter[int] = Counter()
+        self._losses: Counter[int] = Counter()
         self.waiting = deque(range(len(tasks)))
 
     def work_here(self, until: Callable[[], object] = bool) -> None:
@@ -50,14 +49,19 @@ class Dispatcher:
 
         With `recheck`, a component's failure counts only if it fails in this process too.
         """
-        busy: dict[str, tuple[int, Future[bytes]]] = {}
+        busy: dict[str, tuple[int, Future[bytes | Death]]] = {}
         try:
             while self.waiting or busy:
                 members = team.members()
                 for member, (position, future) in list(busy.items()):
                     if future.done() and not team.is_lost(future):
-                        self._receive(member, position, future, recheck)
-                        self._tracker.finish(position, at_once=len(members))
+                        answer = self._answer(member, position, future)
+                        if isinstance(answer, Death):
+                            self._retry(team, member, position, answer)
+                            members = team.members()
+                        else:
+                            self._receive(member, position, pickle.loads(answer), recheck)
+                            self._tracker.finish(position, at_once=len(members))
                     elif future.done() or member not in members:
                         future.cancel()
                         self._lose(member, position)
@@ -98,23 +102,26 @@ class Dispatcher:
         apart = (at for at in self.waiting if samples.isdisjoint(self._tasks[at].ids))
         return next(apart, next(free(), None))
 
-    def _submit(self, team: Team, member: str, position: int) -> Future[bytes]:
+    def _submit(self, team: Team, member: str, position: int) -> Future[bytes | Death]:
         task = self._start(position)
         stopped = self._runner.stopped
         cells = [at for at, cell in enumerate(task.job.cells) if cell not in stopped]
         order = pickle.dumps(Order.of(task, self._numbers[task.job], cells, self._blocks))
         try:
-            future = team.submit(member, order)
+            future = team.submit(member, Work(order, dict(self._runner.failures.crashes)))
         except Exception as error:
             raise WorkerError(f"{member} cannot be given work: {one_line(error)}") from None
         self.waiting.remove(position)
         return future
 
-    def _receive(self, member: str, position: int, future: Future[bytes], recheck: bool) -> None:
-        task = self._tasks[position]
+    def _answer(self, member: str, position: int, future: Future[bytes | Death]) -> bytes | Death:
         if error := future.exception():
-            raise WorkerError(f"{member} failed on {task.job.name}: {one_line(error)}")
-        outcome: Outcome = pickle.loads(future.result())
+            job = self._tasks[position].job
+            raise WorkerError(f"{member} failed on {job.name}: {one_line(error)}")
+        return future.result()
+
+    def _receive(self, member: str, position: int, outcome: Outcome, recheck: bool) -> None:
+        task = self._tasks[position]
         for key, ids, columns, complete in outcome.written:
             self._blocks.write(key, ids, columns, complete=complete)
         cells = task.job.cells
@@ -129,13 +136,23 @@ class Dispatcher:
             cells[at].record.error = message
         self._runner.stopped.update(cells[at] for at in outcome.stopped)
 
+    def _retry(self, team: Team, member: str, position: int, death: Death) -> None:
+        """The block is done again. A component that crashed then fails as if it had raised."""
+        self._losses[position] += 1
+        if not team.retries(member, death, self._losses[position]):
+            if not death.exit.skippable:
+                raise WorkerError(f"{member} failed on {self._tasks[position].job.name}: {death}")
+            self._runner.failures.crashes[death.exit.activity] = death.cause
+            del self._losses[position]
+        self.waiting.appendleft(position)
+
     def _lose(self, member: str, position: int) -> None:
         job, failures = self._tasks[position].job, self._runner.failures
-        self._deaths[position] += 1
-        if self._deaths[position] < _MOST_DEATHS:
+        self._losses[position] += 1
+        if self._losses[position] < MOST_LOSSES:
             failures.tell(logging.WARNING, f"worker {member} is gone; another takes over its block")
             self.waiting.appendleft(position)
         else:
-            error = RobenchError(f"{_MOST_DEATHS} workers were lost on one block")
+            error = RobenchError(f"{MOST_LOSSES} workers were lost on one block")
             self._runner.stop(error, job.name, job.cells)
             self._tracker.finish(position)

@@ -87,7 +87,7 @@ class _Work:
                 brief = self._brief(plan.device.type)
                 try:
                     jobs = self._packed(with_files=False)
-                    self._progress.say(f"Starting {len(seats)} workers")
+                    self._progress.say(f"Starting {counted(len(seats), 'worker')}")
                     with closing(Processes(seats, brief, jobs)) as team:
                         dispatcher.hand_to(team, recheck=True)
                 except WorkerError as error:

@@ -3,8 +3,9 @@
 import logging
 import pdb
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
+from robench.base import crashes
 from robench.components.tracebacks import one_line, plugins_traceback
 from robench.errors import RobenchError
 from robench.store.manifest import CellRecord
@@ -21,6 +22,11 @@ class Failures:
     def __init__(self, debug: bool = False, *, silent: bool = False) -> None:
         self._debug, self._silent = debug, silent
         self.told: dict[str, tuple[int, str]] = {}
+        self.crashes = dict(crashes.earlier)
+
+    def running(self, activity: str) -> AbstractContextManager[None]:
+        """Name a component's call. If that call has crashed a process, this raises in its place."""
+        return crashes.skippable(activity, self.crashes)
 
     def tell(self, level: int, text: str, topic: str = "") -> None:
         """Log the first text on each topic. By default a text is its own topic."""
@@ -46,6 +52,6 @@ class Failures:
         for cell in cells:
             cell.error = message
         self.tell(logging.ERROR, message + plugins_traceback(error), message)
-        if self._debug:
+        if self._debug and not isinstance(error, crashes.CrashError):
             pdb.post_mortem(error.__traceback__)
             raise RobenchError("stopped after debugging; finished blocks are kept") from None

@@ -3,15 +3,19 @@
 import pickle
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from operator import attrgetter
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
 
-_PRECISIONS = attrgetter(
-    "cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"
-)(torch.backends)
+# The newer switches for TF32, as far as this release of torch has them: they came with 2.9.
+_PRECISIONS: list[Any] = [
+    switch
+    for backend in (torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn)
+    for operation in ("matmul", "conv", "rnn")
+    if hasattr(switch := getattr(backend, operation, None), "fp32_precision")
+]
 
 
 @contextmanager
@@ -24,6 +28,7 @@ def isolated(seed: int, device: torch.device, *, gradients: bool) -> Iterator[No
         undo(torch.set_rng_state, torch.get_rng_state())
         undo(torch.set_default_dtype, torch.get_default_dtype())
         stack.enter_context(_true_float32())
+        stack.enter_context(chdir("."))  # Back to this folder afterwards.
         undo(_restore_threads, torch.get_num_threads())
         stack.enter_context(torch.autocast(device.type, enabled=False))
         stack.enter_context(torch.inference_mode(False))

@@ -38,7 +38,7 @@ def using_threads(count: int) -> Iterator[None]:
 def seats_for(
     tasks: int, workers: int | None, device: torch.device, *, any_gpu: bool
 ) -> list[Seat]:
-    """The workers to start: as many as asked for, or as there is room for. One is none."""
+    """The workers to start: as many as asked for, or as there is room for."""
     gpus: list[str | None] = [None]
     if device.type == "cuda":
         gpus = [*_visible_gpus()] if any_gpu else [_visible_gpus()[device.index]]
@@ -48,7 +48,8 @@ def seats_for(
         count = min(cores(), tasks // _TASKS_FOR_A_WORKER, _copies_that_fit())
     else:
         count = min(len(gpus), tasks, _copies_that_fit())
-    if count < 2:
+    # One worker is no faster than this process. Where workers were asked for, it contains a crash.
+    if count < (1 if workers and workers > 1 else 2):
         return []
     threads, spare = divmod(max(cores(), count), count)
     return [Seat(threads + (at < spare), gpus[at % len(gpus)]) for at in range(count)]

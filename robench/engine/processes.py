@@ -1,15 +1,18 @@
 """Workers on this machine."""
 
-import os
+import logging
 from collections.abc import Collection, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import torch
-from loky import ProcessPoolExecutor
-from loky.backend import get_context
 
-from robench.engine import worker
+from robench.engine.team import Death, Work
+from robench.engine.worker import Brief
+from robench.engine.worker_process import WorkerProcess
+from robench.reports.words import counted
+
+logger = logging.getLogger("robench")
 
 _THREAD_COUNTS = ("OMP", "MKL", "OPENBLAS", "NUMBA")
 
@@ -28,35 +31,43 @@ class Seat:
 
 
 class Processes:
-    """A team of fresh interpreters. Unlike `multiprocessing`'s, they do not run the main script."""
+    """A team of processes, which gets smaller when the system kills one for lack of memory."""
 
-    def __init__(self, seats: Sequence[Seat], brief: worker.Brief, jobs: bytes) -> None:
+    def __init__(self, seats: Sequence[Seat], brief: Brief, jobs: bytes) -> None:
         self._brief, self._jobs = brief, jobs
         self._seats = {f"worker {number}": seat for number, seat in enumerate(seats, 1)}
-        self._pools: dict[str, ProcessPoolExecutor] = {}
+        self._processes = {name: WorkerProcess(s.variables) for name, s in self._seats.items()}
+        self._members = list(self._seats)
+        self._worked_alone = False
+        self._threads = ThreadPoolExecutor(len(seats))
         torch.cuda.empty_cache()
 
     def members(self) -> Collection[str]:
-        return self._seats
+        return tuple(self._members)
 
-    def submit(self, member: str, order: bytes) -> Future[bytes]:
-        seat, jobs = self._seats[member], b""
-        if member not in self._pools:
-            jobs = self._jobs
-            # A pool for each, as each has variables of its own.
-            self._pools[member] = ProcessPoolExecutor(
-                max_workers=1,
-                context=get_context("loky"),
-                initializer=worker.attach,
-                initargs=(os.getpid(),),
-                env=seat.variables,
-            )
-        return self._pools[member].submit(worker.serve, self._brief, jobs, order, seat.threads)
+    def submit(self, member: str, work: Work) -> Future[bytes | Death]:
+        self._worked_alone = len(self._members) == 1
+        serve, threads = self._processes[member].serve, self._seats[member].threads
+        return self._threads.submit(serve, self._brief, self._jobs, work, threads)
 
-    def is_lost(self, done: Future[bytes]) -> bool:
-        """A death here is an error: most likely memory is short, and fewer processes will do."""
+    def is_lost(self, done: Future[bytes | Death]) -> bool:
         return False
 
+    def retries(self, member: str, death: Death, losses: int) -> bool:
+        if not (death.exit.was_killed or death.exit.was_stopped):
+            return False
+        if self._worked_alone:
+            # This block is too large by itself, so the number of workers was not the cause.
+            self._members, self._worked_alone = list(self._seats), False
+            return False
+        if len(self._members) > 1:
+            self._members.remove(member)
+        logger.warning(
+            "%s: %s; going on with %s", member, death, counted(len(self._members), "worker")
+        )
+        return True
+
     def close(self) -> None:
-        for pool in self._pools.values():
-            pool.shutdown(kill_workers=True)
+        for process in self._processes.values():
+            process.close()
+        self._threads.shutdown()

@@ -65,9 +65,10 @@ class Runner:
         cells = [cell for cell in job.cells if cell not in self.stopped]
         if fresh := store.missing(job.key, ids):
             try:
-                attacked = job.referee.attack(
-                    job.attack, job.opponent, job.threat, fresh, trace=job.trace
-                )
+                with self.failures.running(_attack_of(job)):
+                    attacked = job.referee.attack(
+                        job.attack, job.opponent, job.threat, fresh, trace=job.trace
+                    )
             except (Exception, SystemExit) as error:
                 _unless_too_large(error, fresh)
                 self.stop(error, f"attack {cells[0].record.attack}", cells)
@@ -81,21 +82,26 @@ class Runner:
             if wanted := [name for name in ids if name in unjudged]:
                 self._judge(job, cell, wanted, store)
 
-    def _ask(self, cell: Judging, ids: Sequence[str], question: Callable[[], T]) -> T | None:
-        """The answer of the cell's pipeline, or None if that fails."""
+    def _ask(
+        self, cell: Judging, ids: Sequence[str], about: str, question: Callable[[], T]
+    ) -> T | None:
+        """The answer of the cell's pipeline about some clouds, or None if that fails."""
+        pipeline = f"{cell.record.victim} behind {cell.record.defense}"
         try:
-            return question()
+            with self.failures.running(f"{pipeline}, on {about}"):
+                return question()
         except (Exception, SystemExit) as error:
             _unless_too_large(error, ids)
-            self.stop(error, f"{cell.record.victim} behind {cell.record.defense}", [cell])
+            self.stop(error, pipeline, [cell])
             return None
 
     def _judge(self, job: Job, cell: Judging, ids: Sequence[str], store: Store) -> None:
         referee, record = job.referee, cell.record
+        attacked = f"the clouds of {_attack_of(job)}"
         if unjudged := store.missing(cell.clean_key, ids):
             originals = Clouds.of(referee.clean(unjudged))
             vote = partial(referee.votes, cell.pipeline, originals, unjudged, record.draws)
-            if (votes := self._ask(cell, unjudged, vote)) is None:
+            if (votes := self._ask(cell, unjudged, "clean clouds", vote)) is None:
                 return
             store.write(cell.clean_key, unjudged, {"votes": votes})
         stored, clean_votes = store.read(job.key, ids), store.read(cell.clean_key, ids)["votes"]
@@ -103,7 +109,7 @@ class Runner:
             *(torch.from_numpy(stored[n]).to(referee.device) for n in ("points", "mask"))
         )
         judge = partial(_judgement, job, cell, ids, clouds, clean_votes)
-        if (judgement := self._ask(cell, ids, judge)) is None:
+        if (judgement := self._ask(cell, ids, attacked, judge)) is None:
             return
         columns: Columns = {
             **{name: stored[name] for name in _COPIED_TO_CELLS},
@@ -116,13 +122,18 @@ class Runner:
         verdicts = Verdicts.stored(columns)
         for metric in job.metrics:
             try:
-                values = _measure(metric, job, ids, clouds, verdicts)
+                with self.failures.running(f"metric {metric.label}, on {attacked}"):
+                    values = _measure(metric, job, ids, clouds, verdicts)
             except (Exception, SystemExit) as error:
                 _unless_too_large(error, ids)
                 self.failures.record(error, f"metric {metric.label}", [record])
                 values = np.full(len(ids), np.nan)
             columns[f"metric.{metric.label}"] = values
         store.write(record.key, ids, columns, complete=not record.error)
+
+
+def _attack_of(job: Job) -> str:
+    return f"attack {job.name} under {job.threat}"
 
 
 def _unless_too_large(error: BaseException, ids: Sequence[str]) -> None:

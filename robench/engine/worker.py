@@ -1,23 +1,18 @@
 """What a worker process is asked to call. A Dask scheduler imports it too, so torch comes late."""
 
-import os
 import pickle
-import signal
-import sys
-import threading
-import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from robench.base import crashes
 from robench.engine.environment import Environment, differences, environment
+from robench.engine.team import Work
 from robench.errors import RobenchError
 
 if TYPE_CHECKING:
     from robench.engine.orders import Workshop
 
-# Blocks seed the global generators, so two threads of one process cannot each do one.
-_turn = threading.Lock()
-_workshops: dict[str, "Workshop"] = {}
+_workshop: "Workshop | None" = None
 
 
 @dataclass(frozen=True)
@@ -38,39 +33,15 @@ def introduce(device: str) -> tuple[Environment, str, str]:
     return environment(), found.type, name_of(found)
 
 
-def serve(brief: Brief, jobs: bytes, order: bytes, threads: int) -> bytes:
-    """Carry out an order. The packed `jobs` are read only with a command's first one."""
+def serve(brief: Brief, jobs: bytes, work: Work, threads: int) -> bytes:
+    """Carry out an order. A process serves one command, and reads the packed `jobs` only once."""
     from robench.engine.orders import Workshop
 
-    with _turn:
-        if brief.command not in _workshops:
-            if different := differences(environment(), brief.environment):
-                raise RobenchError(different)
-            _workshops.clear()
-            _workshops[brief.command] = Workshop(jobs, brief.device, brief.batch_size)
-        return pickle.dumps(_workshops[brief.command].do(pickle.loads(order), threads))
-
-
-def attach(parent: int) -> None:
-    """Make this process a helper of a command on the same machine."""
-    # Ctrl-C reaches the whole group; the command ends its workers itself.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Whatever a plugin prints is not the result.
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-
-    from loky import process_executor
-
-    # It takes a second, larger victim for a leak, and would start the process afresh.
-    process_executor._USE_PSUTIL = False
-
-
-def _end_with(parent: int) -> None:
-    """A command that is killed cannot end its workers."""
-    import psutil
-
-    first = os.getppid()  # On Windows a launcher stands between the two.
-    while os.getppid() == first and psutil.pid_exists(parent):
-        time.sleep(0.5)
-    os._exit(1)
+    global _workshop
+    if _workshop is None:
+        if different := differences(environment(), brief.environment):
+            raise RobenchError(different)
+        with crashes.running("the code that loads the components in a worker"):
+            _workshop = Workshop(jobs, brief.device, brief.batch_size)
+    crashes.earlier.update(work.crashes)
+    return pickle.dumps(_workshop.do(pickle.loads(work.order), threads))

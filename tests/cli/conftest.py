@@ -4,7 +4,7 @@ from click.testing import CliRunner
 from robench.cli import main
 
 TOYS = """
-import os, signal
+import os, signal, time
 import robench
 from tests import toys
 
@@ -19,7 +19,9 @@ def noisy(model, batch, threat, *, size: float = 0.1):
     with open("calls.log", "a") as log:
         print(*batch.ids, file=log)
     if len(open("calls.log").readlines()) == int(os.environ.get("DIE_AT_CALL", 0)):
-        os.kill(os.getpid(), signal.SIGKILL)
+        # The process that the user started. This one has to notice, and end too.
+        os.kill(os.getppid(), signal.SIGKILL)
+        time.sleep(60)
     return batch.points + size * model(batch.points).sign()[:, :1, None] * batch.draws.uniform(1, 3)
 
 def broken(model, batch, threat):

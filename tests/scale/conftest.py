@@ -16,7 +16,7 @@ def note(*words):
         print(os.getpid(), *words, file=log)
 
 def arrive():
-    note("loaded")
+    note("loaded", os.getppid())
     return Tag()
 
 class Tag:
@@ -44,7 +44,8 @@ def wander(model, batch, threat, *, size: Path):
         except FileExistsError:
             pass
         else:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getppid(), signal.SIGKILL)  # The Dask worker.
+            time.sleep(60)
     signs = model(batch.points).sign()[:, :1, None]
     return sideways.moved(batch.points, size_in(size) * signs * torch.rand(len(signs), 16, 1))
 

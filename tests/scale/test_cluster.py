@@ -1,5 +1,6 @@
 """A real Dask scheduler and real workers, each a process on loopback."""
 
+import ctypes
 import json
 import os
 import signal
@@ -12,12 +13,22 @@ import pandas as pd
 import pytest
 
 import robench
-from tests.toys import run, verdicts
+from tests.toys import push, run, verdicts
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def address(start, tmp_path):
+    contact = tmp_path / "scheduler.json"
+    scheduler = start("scheduler", "--port", "0", "--scheduler-file", str(contact))
+    while not (contact.exists() and contact.read_text().strip().endswith("}")):
+        assert scheduler.poll() is None
+        time.sleep(0.05)
+    return json.loads(contact.read_text())["address"]
 
 
 @pytest.fixture
@@ -39,20 +50,14 @@ def start(tmp_path):
 
 
 def test_a_cluster_refuses_a_stranger_loses_a_worker_and_gives_the_local_verdicts(
-    start, matrix, notes, tmp_path, caplog
+    start, address, matrix, notes, tmp_path, caplog
 ):
-    contact = tmp_path / "scheduler.json"
-    scheduler = start("scheduler", "--port", "0", "--scheduler-file", str(contact))
     (extra := tmp_path / "site" / "extra-1.0.dist-info").mkdir(parents=True)
     (extra / "METADATA").write_text("Name: extra\nVersion: 1.0\n")
     (extra / "entry_points.txt").write_text("[robench]\nextra = extra\n")
     (extra.parent / "extra.py").touch()
     local = run(**matrix)
     notes.clear()
-    while not (contact.exists() and contact.read_text().strip().endswith("}")):
-        assert scheduler.poll() is None
-        time.sleep(0.05)
-    address = json.loads(contact.read_text())["address"]
     worker = "worker", address, "--nthreads", "1", "--no-nanny"
 
     start(*worker, PYTHONPATH=str(extra.parent))
@@ -69,10 +74,39 @@ def test_a_cluster_refuses_a_stranger_loses_a_worker_and_gives_the_local_verdict
     pd.testing.assert_frame_equal(verdicts(remote), verdicts(local))
     assert remote.table().reason.tolist() == local.table().reason.tolist()
     assert remote.failures == ["attack broken: ValueError: out of luck"]
-    assert sorted(process for process, _ in notes("loaded")) == sorted(w.pid for w in workers)
+    assert sorted(int(words[0]) for _, words in notes("loaded")) == sorted(w.pid for w in workers)
     # Five blocks, and again the one that was lost; each from a copy of the option's file.
     files = [words[1] for _, words in notes("attacked")]
     assert len(files) == 6 and all("elsewhere" in file for file in files)
+
+
+def test_a_dask_worker_outlives_a_crash_and_one_with_too_little_memory_says_so(
+    start, address, tmp_path, caplog
+):
+    def segfaults(points):
+        if os.getpid() != home:
+            ctypes.string_at(0)
+        return points
+
+    def hungry(model, batch, threat):
+        held = b"x" * (1 << 30)
+        time.sleep(60)
+        return held
+
+    home = os.getpid()
+    worker = start("worker", address, "--nthreads", "1", "--no-nanny", "--memory-limit", "1GiB")
+    with pytest.raises(robench.RobenchError) as refusal:
+        run(
+            attacks=[push, hungry],
+            defenses=[segfaults, "none"],
+            scheduler=address,
+            out=tmp_path / "run",
+        )
+    assert "memory limit of 1,024 MiB while running attack hungry" in str(refusal.value)
+    assert worker.poll() is None and "is gone" not in caplog.text
+    assert "SignOfX behind segfaults: its process ended with SIGSEGV" in caplog.text
+    table = robench.load(tmp_path / "run").table().set_index(["attack", "defense"])
+    assert table.success_rate["push", "none"] == 0.5
 
 
 def test_a_scheduler_that_is_not_there_is_named_before_any_work(tmp_path):
