@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from robench.base import locks
 from robench.errors import RobenchError
 from robench.store.manifest import FILE_NAME, Manifest
 
@@ -14,10 +13,8 @@ from robench.store.manifest import FILE_NAME, Manifest
 def claimed(folder: Path) -> Iterator[Manifest]:
     """Make the folder if need be, keep other commands out, and yield what it holds so far."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise RobenchError(f"another run is working in {folder}; choose another --out") from None
+        taken = f"another run is working in {folder}; choose another --out"
+        lock = locks.acquire(folder / ".lock", if_taken=taken)
     except OSError as error:
         raise RobenchError(f"cannot keep a run in {folder}: {error.strerror}") from None
     with lock:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from robench import checkpoints
+from robench.base import crashes, locks
 from robench.components.catalog import Catalog, read_dataset
 from robench.components.networks import classes_of
 from robench.components.own_model.adapter import Adapted
@@ -80,7 +80,11 @@ def train(
     test_reader = None if test is None else catalog.resolve("dataset", test)
     found_device, path = find_device(device), Path(out).expanduser()
 
-    with _claimed(path, force), Progress(shown=progress) as display:
+    with (
+        _claimed(path, force),
+        Progress(shown=progress) as display,
+        crashes.running(f"the training of {chosen.label} on {reader.label}"),
+    ):
         data, test_data = read_dataset(reader), read_dataset(test_reader) if test_reader else None
         if points and points > (size := data.points.shape[1]):
             raise RobenchError(f"train: points={points}, but the clouds of {data.name} have {size}")
@@ -129,10 +133,8 @@ def _claimed(path: Path, force: bool) -> Iterator[None]:
         raise RobenchError(f"train: out={path}: name a file that ends in .safetensors")
     lock_path = path.with_name(f".{path.name}.lock")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(lock_path).acquire(blocking=False)
-    except Timeout:
-        raise RobenchError(f"another run is training {path}; choose another --out") from None
+        taken = f"another run is training {path}; choose another --out"
+        lock = locks.acquire(lock_path, if_taken=taken)
     except OSError as error:
         raise RobenchError(f"cannot write {path}: {error.strerror}") from None
     with lock:
