@@ -1,6 +1,7 @@
 """Suites: matrices with a name, kept as TOML."""
 
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from pydantic import (
     PositiveInt,
     StringConstraints,
     ValidationError,
+    model_validator,
 )
 
 from robench import registry
@@ -112,6 +114,14 @@ class Suite(Choices):
     ranking_attack: str = ""
     matrix: list[Choices] = []
     report: list[Report] = []
+
+    @model_validator(mode="after")
+    def _reports_have_their_own_files(self) -> "Suite":
+        # Some file systems do not tell upper from lower case.
+        for name, count in Counter(each.to.lower() for each in self.report).items():
+            if count > 1:
+                raise RobenchError(f"suite: {count} reports would be written to {name}")
+        return self
 
 
 def checked(model: type[Choices], values: dict[str, Any], source: str) -> Any:

@@ -11,10 +11,12 @@ from robench.cli.judge import judge
 from robench.cli.leaderboard import publish, submit, verify
 from robench.cli.merge import merge
 from robench.cli.plugin import plugin
+from robench.cli.repeats import refuse_repeats
 from robench.cli.report import export, report
 from robench.cli.run import run
 from robench.cli.train import train
 from robench.components.plugins import Plugins, named_files, report_once
+from robench.components.tracebacks import plugins_traceback
 from robench.errors import RobenchError, did_you_mean
 
 
@@ -62,6 +64,13 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except RobenchError as error:
             raise _BadInput(str(error)) from None
+        except SystemExit as error:
+            if ctx.invoked_subcommand not in self.commands:
+                raise
+            # The built-in commands end by `Exit`, so a plugin has cut this one short.
+            raise click.ClickException(
+                f"a plugin called sys.exit({error.code!r}){plugins_traceback(error)}"
+            ) from None
         except click.NoSuchOption as error:
             if error.option_name != "--plugin":
                 raise
@@ -78,7 +87,10 @@ class _Commands(click.Group):
             ctx.fail(
                 f"unknown command '{args[0]}' {did_you_mean(args[0], self.list_commands(ctx))}"
             )
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeats(command, args[0], rest, ctx)
+        return name, command, rest
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
