@@ -1,6 +1,6 @@
 """The adversarial robustness benchmark for 3D point-cloud classifiers.
 
-The names here, with `robench.ops`, `robench.toolkit`, `robench.checkpoints` and
+The names here, with `robench.io`, `robench.ops`, `robench.toolkit`, `robench.checkpoints` and
 `robench.registry`, are the public API, as are the pytest fixtures of `robench.testing`. Each loads
 on first use, so that commands which need no tensors never import torch.
 """
@@ -86,7 +86,7 @@ _HOMES = {
     "verify": "leaderboard.verifying",
     "victim": "api",
 }
-_PUBLIC_MODULES = ("checkpoints", "ops", "registry", "toolkit")
+_PUBLIC_MODULES = ("checkpoints", "io", "ops", "registry", "toolkit")
 
 __all__ = list(_HOMES)
 

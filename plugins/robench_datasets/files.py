@@ -3,18 +3,16 @@
 from pathlib import Path
 
 import robench
+from robench.io import FORMATS, reading, walk
 from robench_datasets.common import CloudSize, StoredSplit
-from robench_datasets.formats import READERS
 from robench_datasets.layouts.plan import Request
-from robench_datasets.sources.places import reading
-from robench_datasets.sources.tree import walk
 from robench_datasets.stored.loading import load
 
 
 def _holds_clouds(path: Path) -> bool:
     with reading(path):
         found = walk(path) if path.is_dir() else [path]
-        return any(file.suffix.lower() in (*READERS, ".zip") for file in found)
+        return any(file.suffix.lower() in (*FORMATS, ".zip") for file in found)
 
 
 @robench.about(opens=_holds_clouds)
@@ -28,13 +26,14 @@ def files(
     label: str | None = None,
     pad: bool = False,
 ) -> robench.Dataset:
-    """Clouds and meshes: OFF, PLY, OBJ, STL, PCD, XYZ, TXT, CSV, PTS, NPY, NPZ or HDF5.
+    """Clouds and meshes: OFF, PLY, OBJ, STL, glTF, PCD, LAS, text tables, NPY, NPZ or HDF5.
 
     Args:
         path: A folder of class folders, a folder of files, a zip archive of either, or one file.
         points: How many points to draw from each. By default 1,024, or all if every cloud is
             smaller.
-        up: The axis that points up in the files. By default z is assumed.
+        up: The axis that points up in the files. By default y for glTF, and z is assumed
+            for other formats.
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
         split: Which part to read, where folders or lists tell test from train.

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from robench.errors import RobenchError
+from robench.io import write_cloud
 from robench.reports.documents import as_csv
 from robench.reports.rows import Cell
 from robench.store.blocks import Columns, stack_ragged
@@ -15,10 +16,6 @@ from robench.store.files import atomically
 from robench.store.hdf5 import new_hdf5
 
 _CHUNK = 256
-_PLY_HEADER = (
-    "ply\nformat binary_little_endian 1.0\nelement vertex {}\n"
-    "property float x\nproperty float y\nproperty float z\nend_header\n"
-)
 
 
 def export(cells: Sequence[Cell], path: Path, *, overwrite: bool) -> int:
@@ -108,9 +105,8 @@ def _write_ply(chunks: Iterator[Columns], _classes: Sequence[str], folder: Path)
             facts = {name: array[row].item() for name, array in chunk.items() if array.ndim == 1}
             title = re.sub(r"[^\w.-]+", "_", f"{facts['victim']}-{facts['attack']}-{facts['id']}")
             name = f"{len(index):05d}-{title[-60:]}.ply"
-            vertices = chunk["data"][row, :count].astype("<f4").tobytes()
             with atomically(folder / name) as partial:
-                partial.write_bytes(_PLY_HEADER.format(count).encode() + vertices)
+                write_cloud(partial, chunk["data"][row, :count], ".ply")
             index.append({"file": name, **facts})
     with atomically(folder / "index.csv") as partial:
         partial.write_text(as_csv(index), encoding="utf-8")

@@ -13,7 +13,6 @@ from robench_datasets.files import files
 from robench_datasets.modelnet import modelnet10, modelnet40
 from robench_datasets.scanobjectnn import scanobjectnn
 from robench_datasets.shapenet import shapenet_part
-from robench_datasets.sources import places
 from robench_datasets.stored import opening
 
 SPIKE = "OFF4 2 0\n0 0 0\n1 0 0\n0 1 0\n0 0 9\n3 0 1 3\n3 0 2 3\n"
@@ -79,7 +78,7 @@ def test_the_class_of_a_single_file(put, name, options, kind):
     [
         ("cup/test/b.off", SPIKE[:-8], "cut short"),
         ("cup/test/b.txt", "", "empty"),
-        ("cup/test/b.laz", "LASF", "convert it"),
+        ("cup/test/b.e57", "LASF", "convert it"),
         ("cup/test/b.xyz", np.random.default_rng(0).random((20, 3)), "too few points, 20 of 1024"),
         ("cup/b.off", SPIKE, "no train or test folder"),
         ("b.off", SPIKE, "beside the class folders"),
@@ -239,7 +238,7 @@ def test_a_cache_that_cannot_be_written_only_warns(put, monkeypatch, caplog):
 
 
 def test_a_zip_bomb_is_refused_from_its_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "_HARMLESS_BYTES", 1000)
+    monkeypatch.setattr("robench.io.files._HARMLESS_BYTES", 1000)
     for name, member in (("bomb.zip", "cup/a.xyz"), ("bomb.npz", "data.npy")):
         with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(member, bytes(10**6))

@@ -5,20 +5,20 @@ import re
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from robench import Dataset, RobenchError, did_you_mean, registry
-from robench_datasets.formats import READERS
+from robench import Axis, Dataset, RobenchError, did_you_mean, registry
+from robench.io import FORMATS, Tree, files_of, stack_size
 from robench_datasets.layouts.naming import class_named, split_named
 from robench_datasets.layouts.plan import Member, Plan, Request
 from robench_datasets.sources import lists
-from robench_datasets.sources.tree import Tree
 
 Keys = list[PurePosixPath]
 
 _CLASS_LIST = re.compile(r"(.+_)?(shape_names|class_?names|classes|categories)\.(txt|csv)", re.I)
 _SPLIT_LIST = re.compile(r"(?:(.+)_)?(test|train|val)(?:_files|_list)?\.txt", re.I)
 _LISTS = (_CLASS_LIST, _SPLIT_LIST, re.compile(r"filelist\.txt"))
+_DERIVED = re.compile(r"(.*\d)_[a-z]+")
 _TEXT = {".txt", ".csv", ".tsv"}
-_UNREAD_CLOUDS = {".las", ".laz", ".e57", ".glb", ".gltf", ".fbx", ".dae", ".3ds", ".vtk", ".bin"}
+_UNREAD_CLOUDS = {".e57", ".fbx", ".dae", ".3ds", ".vtk", ".bin"}
 _UNREAD_CLOUDS |= {".gz", ".zip", ".pkl", ".pt", ".mat", ".part", ".partial", ".crdownload"}
 _COMPANIONS = {".mtl", ".png", ".jpg", ".jpeg", ".bmp", ".json", ".md", ".pdf", ".py", ".seg"}
 
@@ -30,7 +30,9 @@ def class_folders(tree: Tree, request: Request) -> Plan:
     keys = cloud_keys(tree)
     if not keys:
         raise RobenchError(f"{tree.path}: no cloud or mesh in it; {_formats()}")
-    _check_the_rest(tree, keys)
+    files = {key: files_of(tree.files[key]) for key in keys}
+    _check_the_rest(tree, keys, {str(file) for each in files.values() for file in each[1:]})
+    keys = _without_copies(tree, keys)
     named, remarks = _classes_of(tree, keys, request.label)
     prefix, listing = _split_list(tree, request)
     chosen = _listed(tree, listing, keys) if listing else _in_split(tree, keys, request.split)
@@ -53,18 +55,19 @@ def class_folders(tree: Tree, request: Request) -> Plan:
             )
         if name in kept:
             sample = key.stem if stems[key.stem] == 1 else str(key)
-            members.append(Member(sample, numbers[name], (tree.files[key],)))
+            members.append(Member(sample, numbers[name], files[key]))
 
     suffixes = {key.suffix.lower() for key in chosen}
     if prefix.startswith("modelnet") and suffixes == {".txt"}:
         return Plan(tree.name, classes, members, up="y", mirrored=True, takes_first=True)
     is_raw = (request.card or tree.name).lower().startswith("modelnet") and suffixes == {".off"}
-    return Plan(tree.name, classes, members, up="z" if is_raw else None, remarks=remarks)
+    up = "z" if is_raw else _up_axis_of_formats(tree, suffixes, request)
+    return Plan(tree.name, classes, members, up=up, remarks=remarks)
 
 
 def cloud_keys(tree: Tree) -> Keys:
     """The files that hold clouds. Text beside the class folders is taken for lists."""
-    keys = [key for key in tree.files if key.suffix.lower() in READERS]
+    keys = [key for key in tree.files if key.suffix.lower() in FORMATS]
     if tree.path.is_file() and tree.path in tree.files.values():
         return keys
     keys = [key for key in keys if not _CLASS_LIST.fullmatch(key.name)]
@@ -79,33 +82,78 @@ def cloud_keys(tree: Tree) -> Keys:
 
 
 def _unwrapped(tree: Tree) -> Tree:
-    """A folder that holds all the class folders is no class."""
+    """A folder that holds all the class folders is no class. Clouds beside it are not read."""
     keys = cloud_keys(tree)
-    tops = {key.parts[0] for key in keys}
+    loose = [key for key in keys if not key.parent.parts]
+    nested = [key for key in keys if key.parent.parts]
+    tops = {key.parts[0] for key in nested}
     if len(tops) != 1 or split_named(top := min(tops)) or max(len(_folders(k)) for k in keys) < 2:
         return tree
-    beside = {key: file for key, file in tree.files.items() if not key.parent.parts}
+    if len(loose) >= len(nested):
+        return tree
+    _warn_of(tree, loose, f"lie beside the folder {top}, and were not read")
+    beside = {key: tree.files[key] for key in tree.files.keys() - loose if not key.parent.parts}
     inside = {key.relative_to(top): file for key, file in tree.files.items() if key.parts[0] == top}
-    return _unwrapped(tree._replace(files=beside | inside))
+    return _unwrapped(tree._replace(files=dict(sorted(beside.items())) | inside))
+
+
+def _without_copies(tree: Tree, keys: Keys) -> Keys:
+    """Leave out what repeats a folder's samples in another format, as in AdvPC's ModelNet40.
+
+    That is a stack of as many clouds as the folder has other files, or a file such as
+    `lamp_0028_norm.obj` that is alone of its format and is named after a sample, `lamp_0028.ply`.
+    """
+    by_folder: dict[PurePosixPath, Keys] = defaultdict(list)
+    for key in keys:
+        by_folder[key.parent].append(key)
+    copies = []
+    for inside in by_folder.values():
+        suffixes = Counter(key.suffix for key in inside)
+        odd = [key for key in inside if suffixes[key.suffix] == 1]
+        stems = {key.stem for key in inside if suffixes[key.suffix] > 1}
+        for key in odd:
+            derived = _DERIVED.fullmatch(key.stem)
+            if (derived and derived[1] in stems) or stack_size(tree.files[key]) == len(stems):
+                copies.append(key)
+    _warn_of(tree, copies, "were taken for copies of the samples beside them, and not read")
+    return sorted(set(keys) - set(copies)) if copies else keys
+
+
+def _up_axis_of_formats(tree: Tree, suffixes: set[str], request: Request) -> Axis | None:
+    """The up axis that the files' format prescribes, as glTF does."""
+    axes = {suffix: getattr(FORMATS[suffix], "UP", None) for suffix in sorted(suffixes)}
+    if len(found := set(axes.values())) > 1 and not request.up:
+        fixed = next(suffix for suffix, up in axes.items() if up)
+        raise RobenchError(
+            f"{tree.path}: its {fixed} files have {axes[fixed]} up, and its other files do not "
+            f"tell; give up={axes[fixed]} if that is true of all, or keep the formats apart"
+        )
+    return found.pop() if len(found) == 1 else None
+
+
+def _warn_of(tree: Tree, keys: Keys, what: str) -> None:
+    if keys:
+        logger.warning(f"{len(keys)} file(s) {what}, such as {tree.files[keys[0]]}")
 
 
 def _formats() -> str:
-    return "the formats read are " + " ".join(READERS)
+    return "the formats read are " + " ".join(FORMATS)
 
 
 def _folders(key: PurePosixPath) -> list[str]:
     return [name for name in key.parent.parts if not split_named(name)]
 
 
-def _check_the_rest(tree: Tree, keys: Keys) -> None:
+def _check_the_rest(tree: Tree, keys: Keys, companions: set[str]) -> None:
     """A cloud that cannot be read must not pass for a stray file."""
     folders, stems = {key.parent for key in keys}, {key.with_suffix("") for key in keys}
     rest = [
         key
         for key in tree.files
         if (key.parent in folders or key.parent.parts)
-        and key.suffix.lower() not in READERS.keys() | _COMPANIONS
+        and key.suffix.lower() not in FORMATS.keys() | _COMPANIONS
         and key.with_suffix("") not in stems
+        and str(tree.files[key]) not in companions
     ]
     for key in rest:
         if key.suffix.lower() in _UNREAD_CLOUDS:
@@ -115,10 +163,7 @@ def _check_the_rest(tree: Tree, keys: Keys) -> None:
         for key in sorted(tree.files.keys() - set(keys))
         if key.suffix.lower() in _TEXT and not any(known.fullmatch(key.name) for known in _LISTS)
     ]
-    if rest:
-        logger.warning(
-            f"{len(rest)} file(s) were not taken for clouds, such as {tree.files[rest[0]]}"
-        )
+    _warn_of(tree, rest, "were not taken for clouds")
 
 
 def _classes_of(

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from robench import Axis
+from robench.io import FilePath, Shape, read_shape
 from robench_datasets.common import StoredSplit
-from robench_datasets.formats import read_shape
-from robench_datasets.formats.shape import Shape
-from robench_datasets.sources.places import Place
 
 
 class Request(NamedTuple):
@@ -28,7 +26,7 @@ class Member(NamedTuple):
 
     id: str
     label: int
-    files: tuple[Place, ...]
+    files: tuple[FilePath, ...]
 
 
 def _read_only_file(member: Member) -> Shape:

@@ -1,6 +1,5 @@
 """ShapeNet-part as text: a folder for each synset, and lists of the splits."""
 
-from functools import partial
 from itertools import accumulate
 from pathlib import PurePosixPath
 
@@ -8,14 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robench import RobenchError, registry
-from robench_datasets.formats import read_shape
-from robench_datasets.formats.lines import Lines
-from robench_datasets.formats.shape import Shape, from_fields
-from robench_datasets.formats.table import table_records
+from robench.io import (
+    BadFileError,
+    FilePath,
+    Lines,
+    Shape,
+    Tree,
+    from_fields,
+    read_columns,
+    read_shape,
+    read_text,
+    reading,
+)
 from robench_datasets.layouts.plan import Member, Plan, Request
 from robench_datasets.sources import lists
-from robench_datasets.sources.places import FileFaultError, bytes_of, reading
-from robench_datasets.sources.tree import Tree
 from robench_datasets.stored.relabelling import part_names
 
 _CARD = registry.card("datasets", "shapenet-part")
@@ -61,26 +66,27 @@ def shapenet_text(tree: Tree, request: Request) -> Plan | None:
 def _read(member: Member) -> Shape:
     first, end = _FIRST_PARTS[member.label : member.label + 2]
     if len(member.files) == 1:
-        return read_shape(member.files[0], partial(_with_parts, range(first, end)))
+        with reading(member.files[0]):
+            return _with_parts(range(first, end), member.files[0])
     cloud = read_shape(member.files[0])
     with reading(member.files[1]):
-        lines = Lines(bytes_of(member.files[1]))
+        lines = Lines(read_text(member.files[1]))
         parts = lines.records(lines.take(len(cloud.points), "labels"), ["part"])["part"]
         lines.end()
         # These count from 1 within the class.
         return cloud._replace(parts=_parts(parts, range(1, end - first + 1)) + first - 1)
 
 
-def _with_parts(allowed: range, data: bytes) -> Shape:
-    records = table_records(data, {_PART_COLUMN: "part"})
+def _with_parts(allowed: range, file: FilePath) -> Shape:
+    records = read_columns(file, {_PART_COLUMN: "part"})
     if "part" not in (records.dtype.names or ()):
-        raise FileFaultError("its rows are not x y z nx ny nz part")
+        raise BadFileError("its rows are not x y z nx ny nz part")
     return from_fields(records)._replace(parts=_parts(records["part"], allowed))
 
 
 def _parts(numbers: NDArray[np.float64], allowed: range) -> NDArray[np.int64]:
     if not (fits := np.isin(numbers, allowed)).all():
-        raise FileFaultError(
+        raise BadFileError(
             f"part {numbers[~fits][0]:g} is outside its class's, {allowed[0]} to {allowed[-1]}"
         )
     return numbers.astype(np.int64)

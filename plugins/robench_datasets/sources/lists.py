@@ -5,7 +5,7 @@ import json
 import re
 from itertools import dropwhile
 
-from robench_datasets.sources.places import FileFaultError, Place, as_utf8, bytes_of, reading
+from robench.io import BadFileError, FilePath, read_text, reading
 
 _MOST_BYTES = 64 * 2**20
 _SEPARATORS = "\t;|,"
@@ -15,25 +15,25 @@ _NUMBER_FIRST = re.compile(r"(?P<number>\d{1,9})[.:)]?\s+(?P<name>.+)")
 _NUMBER_LAST = re.compile(r"(?P<name>.+?):?\s+(?P<number>\d{1,9})")
 
 
-def lines_of(file: Place) -> list[str]:
+def lines_of(file: FilePath) -> list[str]:
     """The lines, without blank ones and comments."""
     lines = (line.strip() for line in _text(file).splitlines())
     return [line for line in lines if line and not line.startswith(("#", "//", "```"))]
 
 
-def names_in_json(file: Place) -> list[str]:
+def names_in_json(file: FilePath) -> list[str]:
     text = _text(file)
     with reading(file):
         try:
             entries = json.loads(text)
         except (ValueError, RecursionError) as error:
-            raise FileFaultError(f"not valid JSON ({error}); restore it") from None
+            raise BadFileError(f"not valid JSON ({error}); restore it") from None
         if not isinstance(entries, list) or not all(isinstance(name, str) for name in entries):
-            raise FileFaultError("not a list of file names; restore it")
+            raise BadFileError("not a list of file names; restore it")
     return entries
 
 
-def class_names(file: Place) -> tuple[str, ...]:
+def class_names(file: FilePath) -> tuple[str, ...]:
     """One class a line, perhaps with its number, or all on one line."""
     lines = lines_of(file)
     with reading(file):
@@ -47,7 +47,7 @@ def class_names(file: Place) -> tuple[str, ...]:
         if names[1:] and names[0] == str(len(names) - 1) and not names[1].isdecimal():
             del names[0], rows[0]
         if not names:
-            raise FileFaultError("it is empty; list one class a line, or remove it")
+            raise BadFileError("it is empty; list one class a line, or remove it")
     return tuple(rows[0]) if len(rows) == 1 else _by_number(names)
 
 
@@ -56,7 +56,7 @@ def _rows(lines: list[str]) -> list[list[str]]:
     try:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
-        raise FileFaultError(f"not a list of classes ({error})") from None
+        raise BadFileError(f"not a list of classes ({error})") from None
     return [[name for cell in cells if (name := cell.strip())] for cells in rows]
 
 
@@ -66,7 +66,7 @@ def _from_table(rows: list[list[str]]) -> tuple[str, ...]:
     numbers = [cells for cells in columns if all(map(_WHOLE.fullmatch, cells[1:]))]
     texts = [cells for cells in columns if cells not in numbers]
     if len(columns) < 2 or not texts:
-        raise FileFaultError("a row lacks its name or its number; list one class a line")
+        raise BadFileError("a row lacks its name or its number; list one class a line")
     headed = [cells for cells in texts if _HEADING.fullmatch(cells[0])]
     top = int(bool(headed) or not all(_WHOLE.fullmatch(cells[0]) for cells in numbers))
     names = (headed or texts)[0][top:]
@@ -92,6 +92,6 @@ def _ordered(names: tuple[str, ...], numbers: tuple[str, ...]) -> tuple[str, ...
     return tuple(by_number[number] for number in order) if counts else ()
 
 
-def _text(file: Place) -> str:
+def _text(file: FilePath) -> str:
     with reading(file):
-        return as_utf8(bytes_of(file, _MOST_BYTES)).decode()
+        return read_text(file, _MOST_BYTES)

@@ -1,4 +1,4 @@
-"""Converted data, kept until its sources, its options or this package change."""
+"""Converted data, kept until its sources, its options or the code that made it change."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,16 +16,19 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from robench_datasets.sources.places import Place, reading, stamp_of
+import robench.io
+from robench.io import FilePath, reading
 from robench_datasets.stored.contents import Contents
 
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
+# They decide which points are drawn from a mesh.
+_LIBRARIES = ("trimesh", "mapbox-earcut")
 
 logger = logging.getLogger("robench")
 
 
 def cached(
-    request: object, facts: object, sources: Iterable[Place], make: Callable[[], Contents]
+    request: object, facts: object, sources: Iterable[FilePath], make: Callable[[], Contents]
 ) -> Contents:
     """One entry for each request, replaced when the facts or the source files change."""
     folder = Path(os.environ.get("ROBENCH_CACHE") or user_cache_path("robench")).expanduser()
@@ -45,9 +49,13 @@ def cached(
     return contents
 
 
-def _stamp(file: Place) -> tuple[object, ...]:
+def _stamp(file: FilePath) -> tuple[object, ...]:
     with reading(file):
-        return file.name, stamp_of(file)
+        if isinstance(file, Path):
+            status = file.stat()
+            return file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        member = file.root.getinfo(file.at)
+        return file.name, member.file_size, member.CRC
 
 
 def _contents(stored: np.lib.npyio.NpzFile) -> Contents:
@@ -71,8 +79,9 @@ def _write(entry: Path, stamp: str, contents: Contents) -> None:
 
 @cache
 def _code_digest() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return _digest([file.read_bytes() for file in files])
+    packages = Path(__file__).parents[1], Path(robench.io.__file__).parent
+    files = sorted(file for package in packages for file in package.rglob("*.py"))
+    return _digest([*(file.read_bytes() for file in files), *map(version, _LIBRARIES)])
 
 
 def _digest(value: object) -> str:

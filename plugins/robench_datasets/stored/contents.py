@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robench import Axis
+from robench.io import BadFileError
 from robench_datasets.common import MOST_CLOUDS, MOST_POINTS
-from robench_datasets.sources.places import FileFaultError
 
 _HIGHEST_INDEX = 2**31 - 1
 _PER_SAMPLE = ("points", "labels", "ids", "normals", "parts")
@@ -20,7 +20,8 @@ class Contents:
     """What one or more files hold. `up` and `mirrored` are None where they do not tell.
 
     Clouds that were converted are already cut to size and normalised; only they have a `scale`.
-    `checksums` has one for each file that may be a published one.
+    `checksums` has one for each file that may be a published one. `keep_all_points` is set
+    where the first points of a cloud are not a fair sample of it.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Contents:
     scale: float | None = None
     mirrored: bool | None = None
     checksums: tuple[str, ...] = ()
+    keep_all_points: bool = False
 
     def traits(self) -> dict[str, object]:
         """What files must share to be read as one dataset."""
@@ -70,7 +72,7 @@ class Contents:
 
 def check_size(count: int, size: int, points_so_far: int = 0) -> None:
     if count > MOST_CLOUDS or points_so_far + count * size > MOST_POINTS:
-        raise FileFaultError(
+        raise BadFileError(
             f"{count:,} clouds of {size:,} points take the dataset past the limit of "
             f"{MOST_CLOUDS:,} clouds or {MOST_POINTS:,} points in all; store a part of it"
         )
@@ -79,8 +81,8 @@ def check_size(count: int, size: int, points_so_far: int = 0) -> None:
 def indices(values: NDArray[Any], key: str) -> NDArray[np.int64]:
     """Labels or part numbers, as whole numbers from 0."""
     if values.dtype.kind not in "iuf":
-        raise FileFaultError(f"`{key}` holds {values.dtype}; store whole numbers from 0")
+        raise BadFileError(f"`{key}` holds {values.dtype}; store whole numbers from 0")
     is_index = (values >= 0) & (values <= np.int64(_HIGHEST_INDEX)) & (values == values.round())
     if not is_index.all():
-        raise FileFaultError(f"`{key}` holds {values[~is_index][0]}; store whole numbers from 0")
+        raise BadFileError(f"`{key}` holds {values[~is_index][0]}; store whole numbers from 0")
     return np.asarray(values, np.int64)

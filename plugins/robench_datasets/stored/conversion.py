@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import robench
+from robench.io import BadFileError, Shape, reading, without_missing_returns
 from robench_datasets.common import FEWEST_POINTS, USUAL_POINTS
-from robench_datasets.formats.shape import Shape
 from robench_datasets.layouts.plan import Member, Plan, Request
-from robench_datasets.sources.places import FileFaultError, reading
 from robench_datasets.stored import frame, sampling
 from robench_datasets.stored.contents import Contents, check_size
 
@@ -24,14 +23,18 @@ def convert(plan: Plan, request: Request, path: Path) -> Contents:
     count, most = len(plan.members), request.points or USUAL_POINTS
     with reading(path):
         if not count:
-            raise FileFaultError(f"it has no sample in the {request.split} split")
+            raise BadFileError(f"it has no sample in the {request.split} split")
         check_size(count, most)
     columns: dict[str, NDArray[Any]] = {}
     sizes, radii, has_meshes = np.empty(count, int), np.empty(count), False
+    missing = 0
     for row, member in enumerate(_with_progress(plan)):
         shape = plan.read(member)
         has_meshes |= shape.triangles is not None
         with reading(member.files[0]):
+            stored = len(shape.points)
+            shape = without_missing_returns(shape)
+            missing += stored - len(shape.points)
             cloud, radii[row] = _cloud(shape, member, most, plan.takes_first)
         sizes[row] = len(cloud.points)
         for field, kind in (("points", "f4"), ("normals", "f4"), ("parts", "i8")):
@@ -49,6 +52,7 @@ def convert(plan: Plan, request: Request, path: Path) -> Contents:
             f"{size}; give points={sizes.min()}, or files:path=...,pad=true to repeat points"
         )
     remarks = ("sampled from meshes",) * has_meshes + (f"{short} padded",) * bool(short)
+    remarks += (f"{missing:,} missing returns left out",) * bool(missing)
     kept = {field: array[:, :size] for field, array in columns.items()}
     for row in np.flatnonzero(sizes < size).tolist():  # The repeats moved their means.
         kept["points"][row] = frame.normalised(kept["points"][row])[0]
@@ -77,10 +81,10 @@ def _cloud(shape: Shape, member: Member, size: int, takes_first: bool) -> tuple[
     else:
         cloud = sampling.from_cloud(shape, size, None if takes_first else seed)
     if len(cloud.points) < FEWEST_POINTS:
-        raise FileFaultError(f"too few points: {len(cloud.points)}; a cloud needs {FEWEST_POINTS}")
+        raise BadFileError(f"too few points: {len(cloud.points)}; a cloud needs {FEWEST_POINTS}")
     points, radius = frame.normalised(cloud.points)
     if not radius:
-        raise FileFaultError("its points all coincide; remove that cloud")
+        raise BadFileError("its points all coincide; remove that cloud")
     with np.errstate(all="ignore"):
         normals = None if cloud.normals is None else frame.unit_normals(cloud.normals.astype("f8"))
     return cloud._replace(points=points, normals=normals), radius

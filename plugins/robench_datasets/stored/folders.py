@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from robench import RobenchError
+from robench.io import HDF5_SUFFIXES, FilePath, folder_of, size_of
 from robench_datasets.layouts.naming import SPLIT_WORD
-from robench_datasets.sources.places import Place, folder_of, size_of
 from robench_datasets.stored.contents import Contents
 from robench_datasets.stored.reader import holds_one_cloud, read
 from robench_datasets.stored.sidecars import listed_files
 
-HDF5_SUFFIXES = (".h5", ".hdf5")
 _MOST_NAMES_SHOWN = 4
 
 
@@ -19,18 +18,18 @@ def holds_hdf5(path: Path) -> bool:
     return bool(hdf5_files(path)) if path.is_dir() else path.suffix.lower() in HDF5_SUFFIXES
 
 
-def hdf5_files(folder: Path) -> list[Place]:
+def hdf5_files(folder: Path) -> list[FilePath]:
     # Archives made on macOS put a hidden twin, `._NAME`, beside each file.
     named = (file for file in folder.glob("[!.]*") if file.suffix.lower() in HDF5_SUFFIXES)
     return [file for file in sorted(named) if file.is_file()]
 
 
-def are_series(found: list[Place]) -> bool:
+def are_series(found: list[FilePath]) -> bool:
     """Whether they hold labelled clouds, and not one cloud each."""
     return bool(found) and not holds_one_cloud(min(found, key=size_of))
 
 
-def files_of(found: list[Place], split: str) -> list[Place]:
+def files_of(found: list[FilePath], split: str) -> list[FilePath]:
     """Of one folder's files, those of the split in the order of their numbers."""
     folder = folder_of(found[0])
     files = [file for file in found if _split_of(file) == split]
@@ -47,7 +46,7 @@ def files_of(found: list[Place], split: str) -> list[Place]:
     return sorted(files, key=lambda file: (len(file.stem), file.name))
 
 
-def read_series(files: list[Place]) -> Contents:
+def read_series(files: list[FilePath]) -> Contents:
     pieces: list[Contents] = []
     for file in files:
         pieces.append(read(file, points_so_far=sum(piece.points.size // 3 for piece in pieces)))
@@ -61,17 +60,17 @@ def read_series(files: list[Place]) -> Contents:
     return replace(first.followed_by(rest), name=name) if rest else first
 
 
-def _series_name(file: Place) -> str:
+def _series_name(file: FilePath) -> str:
     """A file's name without suffix and serial number: `ply_data_test` for `ply_data_test0.h5`."""
     return file.stem.rstrip("0123456789").rstrip("_-.")
 
 
-def _split_of(file: Place) -> str | None:
+def _split_of(file: FilePath) -> str | None:
     word = SPLIT_WORD.search(file.stem.lower())
     return word[1] if word else None
 
 
-def _check_complete(listing: Place, files: list[Place]) -> None:
+def _check_complete(listing: FilePath, files: list[FilePath]) -> None:
     """A half-copied split would otherwise pass for the whole."""
     if missing := sorted(set(listed_files(listing)) - {file.name for file in files}):
         raise RobenchError(
@@ -80,6 +79,6 @@ def _check_complete(listing: Place, files: list[Place]) -> None:
         )
 
 
-def _some(files: list[Place]) -> str:
+def _some(files: list[FilePath]) -> str:
     names = ", ".join(file.name for file in files[:_MOST_NAMES_SHOWN])
     return names + (", ..." if len(files) > _MOST_NAMES_SHOWN else "")

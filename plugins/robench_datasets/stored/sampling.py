@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from robench_datasets.formats.shape import Shape
-from robench_datasets.sources.places import FileFaultError
+from robench.io import BadFileError, Shape
 
 
 def from_mesh(mesh: Shape, size: int, seed: int) -> Shape:
@@ -16,7 +15,7 @@ def from_mesh(mesh: Shape, size: int, seed: int) -> Shape:
     extent = np.abs(vertices).max() or 1.0
     surface = trimesh.Trimesh(vertices / extent, mesh.triangles, process=False)
     if not surface.area > 0:
-        raise FileFaultError("its faces have no area; remove that mesh")
+        raise BadFileError("its faces have no area; remove that mesh")
     points, faces, *_ = trimesh.sample.sample_surface(surface, size, seed=seed)
     return Shape(points * extent, surface.triangles_cross[faces])
 
@@ -26,4 +25,4 @@ def from_cloud(cloud: Shape, size: int, seed: int | None) -> Shape:
     rows = np.arange(min(size, len(cloud.points)))
     if seed is not None and len(cloud.points) > size:
         rows = np.random.default_rng(seed).choice(len(cloud.points), size, replace=False)
-    return Shape(*(None if array is None else array[rows] for array in cloud))  # type: ignore[arg-type]
+    return cloud.take(rows)

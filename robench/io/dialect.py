@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from robench_datasets.sources.places import FileFaultError
+from robench.io.files import BadFileError
 
 # In the order of preference; None is any run of white space.
 _SEPARATORS = (";", "|", None, "\t", ",")
@@ -40,7 +40,7 @@ def separator_and_width(sample: Sequence[str]) -> tuple[str | None, int]:
                 cells = cells_of(line, separator)
                 votes[separator, len(cells)] += sum(map(is_number, cells)) >= 3
     if not +votes:
-        raise FileFaultError(
+        raise BadFileError(
             "no line has three numbers, as x y z; if it is not a cloud, move it elsewhere"
         )
     return votes.most_common(1)[0][0]
@@ -52,7 +52,7 @@ def refuse_split_decimals(rows: Sequence[Sequence[str]]) -> None:
         len(row) >= 6 and all(map(_WHOLE.fullmatch, row[:6])) and "".join(row[1:6:2]).isdecimal()
         for row in rows
     ):
-        raise FileFaultError(
+        raise BadFileError(
             f"in {','.join(rows[0][:6])} a comma may separate columns or mark decimals; "
             "save it with decimal points, or put a header such as x,y,z,r,g,b on top"
         )
@@ -65,11 +65,11 @@ def number_reader(cells: Sequence[str]) -> Callable[[str], float] | None:
     readers = [partial(_number, mark) for mark in (",", ".")]
     fitting = [read for read in readers if _reads_all(read, cells)]
     if not fitting:
-        raise FileFaultError(f"it mixes decimal commas, as in {example}, and decimal points")
+        raise BadFileError(f"it mixes decimal commas, as in {example}, and decimal points")
     # If all are like 1,234 the two readings differ by a factor only, which scaling removes.
     alike = all(cell.count(",") == 1 and "." not in cell for cell in cells if cell != "0")
     if len(fitting) > 1 and not alike:
-        raise FileFaultError(
+        raise BadFileError(
             f"in {example} the comma may mark decimals or thousands; "
             "save it with decimal points and without thousands separators"
         )

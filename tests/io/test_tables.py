@@ -1,5 +1,8 @@
 """Point tables and class lists as people save them."""
 
+import zipfile
+from io import BytesIO
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,13 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from robench_datasets.formats.table import read_table
+from robench import RobenchError
+from robench.io import read_shape
 from robench_datasets.sources.lists import class_names
-from robench_datasets.sources.places import FileFaultError
 
 POINTS = np.random.default_rng(0).normal(size=(5, 3)).round(4)
 FRAME = pd.DataFrame(POINTS, columns=list("xyz"))
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+
+
+def read_table(data):
+    with zipfile.ZipFile(BytesIO(), "w") as archive:
+        archive.filename = "a.zip"
+        archive.writestr("a.txt", data)
+        return read_shape(zipfile.Path(archive, "a.txt"))
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -83,7 +93,7 @@ def test_normals_are_told_from_colours():
     ],
 )
 def test_what_is_ambiguous_or_damaged_is_refused(text, cause):
-    with pytest.raises(FileFaultError, match=cause):
+    with pytest.raises(RobenchError, match=cause):
         read_table(text.encode())
 
 

@@ -9,17 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robench_datasets.formats import dialect
-from robench_datasets.formats.lines import Lines
-from robench_datasets.formats.shape import (
-    NORMAL_NAMES,
-    XYZ,
-    Shape,
-    are_normals,
-    check_count,
-    from_fields,
-)
-from robench_datasets.sources.places import FileFaultError
+from robench.io import dialect
+from robench.io.files import BadFileError, FilePath, read_text
+from robench.io.lines import Lines
+from robench.io.shape import NORMAL_NAMES, XYZ, Shape, are_normals, check_count, from_fields
+
+SUFFIXES = (".xyz", ".xyzn", ".xyzrgb", ".txt", ".csv", ".tsv", ".pts", ".asc")
 
 Rows = Sequence[Sequence[str]]
 Columns = dict[int, str]
@@ -35,13 +30,13 @@ _DEGREES = {"lat", "latitude", "lon", "long", "longitude"}
 _ROW_NUMBER = "row number"
 
 
-def read_table(data: bytes) -> Shape:
-    return from_fields(table_records(data))
+def read(file: FilePath) -> Shape:
+    return from_fields(read_columns(file))
 
 
-def table_records(data: bytes, extra: Columns | None = None) -> NDArray[Any]:
+def read_columns(file: FilePath, extra: Columns | None = None) -> NDArray[Any]:
     """The columns x, y and z, normals if there are any, and the `extra` ones by position."""
-    lines = Lines(data)
+    lines = Lines(read_text(file))
     check_count(lines.text.count(b"\n"), "lines")
     sample = list(islice(lines, _SAMPLE_LINES))
     separator, width = dialect.separator_and_width(sample)
@@ -67,12 +62,12 @@ def table_records(data: bytes, extra: Columns | None = None) -> NDArray[Any]:
     names = [columns.get(at) for at in range(width)]
     records = lines.records(iter(lines), names, separator, convert)
     if declared not in (None, len(records)):
-        raise FileFaultError(
+        raise BadFileError(
             f"it has {len(records):,} points, but the count on top is {declared:,}: "
             "it is cut short, or the count is wrong"
         )
     if _ROW_NUMBER in names and not (np.diff(records[_ROW_NUMBER]) > 0).all():
-        raise FileFaultError(
+        raise BadFileError(
             "its first column may be x or a row number; put a header such as id x y z on top"
         )
     return records
@@ -98,7 +93,7 @@ def _pass_heading(lines: Lines, count: int, separator: str | None, width: int) -
         if found := _COUNT.fullmatch(line):
             declared = int(found[1])
         elif _is_damaged_point(cells, width):
-            raise lines.fault(f"is not a point of {width} columns")
+            raise lines.error(f"is not a point of {width} columns")
     return declared
 
 
@@ -122,7 +117,7 @@ def _named_columns(headings: Sequence[str], separator: str | None, width: int) -
                 wanted = XYZ + NORMAL_NAMES[0] * (set(NORMAL_NAMES[0]) <= set(names))
                 return {names.index(name) + shift: name for name in wanted}
             if len(_DEGREES & set(names)) > 1:
-                raise FileFaultError(
+                raise BadFileError(
                     "it has latitudes and longitudes; project them to metres, as x and y"
                 )
     return {}
@@ -140,7 +135,7 @@ def _likely_columns(rows: Rows, width: int) -> Columns:
     numeric = {at for at, count in tally.items() if 2 * count > len(rows)}
     start = next((at for at in range(width) if {at, at + 1, at + 2} <= numeric), None)
     if start is None:
-        raise FileFaultError("no three columns side by side are numbers; head them x, y and z")
+        raise BadFileError("no three columns side by side are numbers; head them x, y and z")
     is_numbered = start + 3 in numeric and _counts_rows([row[start : start + 2] for row in rows])
     return dict(enumerate((_ROW_NUMBER, *XYZ) if is_numbered else XYZ, start))
 

@@ -11,8 +11,8 @@ import trimesh
 from pypcd4 import Encoding, PointCloud
 
 from robench import RobenchError
+from robench.io import FORMATS, read_shape
 from robench_datasets.files import files
-from robench_datasets.formats import READERS, read_shape
 from robench_datasets.sources import lists
 
 BOX = trimesh.creation.box((1, 2, 4))
@@ -119,11 +119,6 @@ def test_map_coordinates_lose_nothing(put, clouds, name, header):
     assert data.source_scale == pytest.approx(0.1)
 
 
-def test_a_depth_image_keeps_the_pixels_that_saw_something(put):
-    image = PCD.format(22, 2, "ascii") + "nan nan nan\n" * 2 + ROWS
-    np.testing.assert_array_equal(read_shape(put("a.pcd", image)).points, POINTS)
-
-
 def npy_header(shape):
     header = {"descr": "<f4", "fortran_order": False, "shape": shape}
     return written(lambda stream: np.lib.format.write_array_header_1_0(stream, header))
@@ -135,15 +130,19 @@ def npy_header(shape):
         ("a.ply", "", "empty"),
         ("a.off", "<!DOCTYPE html>", "a web page"),
         ("a.xyz", ROWS + "nan 0 0\n", "point 21 has a NaN"),
-        ("a.pcd", PCD.format(21, 1, "ascii") + ROWS + "nan nan nan\n", "point 21 has a NaN"),
+        ("a.xyz", "nan nan nan\n0 0 0\n" * 20, "all its points are missing"),
         ("a.xyz", "1 2 3\n4 5 6\n", "too few points"),
         ("a.xyz", "1 2 3\n" * 20, "coincide"),
         ("a.off", "OFF3 1 0\n0 0 0\n1 1 1\n2 2 2\n3 0 1 2\n", "no area"),
         ("a.off", "OFF3 1 0\n0 0 0\n1 0 1\n2 2 2\n3 0 1 3\n", "names a vertex"),
         ("a.obj", "v 0 0 0\nv 1 0\n", "line 2, 'v 1 0'"),
         ("a.off", "OFF\n9999999999 0 0\n0 0 0\n", "past the limit"),
-        ("a.ply", PLY.format("binary_big_endian", 10**7) + "end_header\n" + "x" * 24, "2 of 10,"),
-        ("a.ply", PLY.format("ascii", 19) + "end_header\n" + ROWS, "more than the header"),
+        (
+            "a.ply",
+            PLY.format("binary_big_endian", 10**7) + "end_header\n" + "x" * 24,
+            "cut short.*row 2",
+        ),
+        ("a.ply", PLY.format("ascii", 19) + "end_header\n" + ROWS, "more than its header"),
         (
             "a.pcd",
             PCD.format(10**7, 1, "binary_compressed").encode()
@@ -162,7 +161,8 @@ def npy_header(shape):
             written(lambda s: np.savez(s, data=[POINTS], label=[1], classes=["a"])),
             "only 1",
         ),
-        ("a.las", "LASF", "the formats read are"),
+        ("a.e57", "ASTM-E57", "the formats read are"),
+        ("a.las", "LASF", "not LAS"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 25 else "",
 )
@@ -213,7 +213,7 @@ def test_damage_gives_a_result_or_a_clear_error(put, name, rounds=40):
     for _ in range(rounds):
         path = put(name, damaged(FUZZED[name], rng))
         try:
-            if path.suffix.lower() in (*READERS, ".zip"):
+            if path.suffix.lower() in (*FORMATS, ".zip"):
                 radii = np.linalg.norm(files(path=path, points=16).points, axis=2).max(axis=1)
                 np.testing.assert_allclose(radii, 1, atol=0.02)
             else:

@@ -1,7 +1,8 @@
-"""Text read line by line, so that a fault can be told by its line."""
+"""Text read line by line, so that an error can name its line."""
 
 import re
 import warnings
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robench_datasets.formats.shape import check_count, cut_short
-from robench_datasets.sources.places import FileFaultError, as_utf8
+from robench.io.files import BadFileError, cut_short, decode
+from robench.io.shape import check_count
 
-MOST_COLUMNS = 4096
+MAX_COLUMNS = 4096
 _COMMENT_MARKS = (b"#", b"//", b"%")
 _FAILED_FORMULA = re.compile(rb"#(N/A|[A-Z/0]+[!?])")
 _LONGEST_LINE = 2**20
@@ -24,8 +25,8 @@ _SHOWN = 60
 class Lines:
     """The lines that are neither blank nor comments. `number` is that of the last one taken."""
 
-    def __init__(self, data: bytes) -> None:
-        self.text = as_utf8(data).replace("\N{MINUS SIGN}".encode(), b"-")
+    def __init__(self, text: str) -> None:
+        self.text = text.replace("\N{MINUS SIGN}", "-").encode()
         self.number, self._line = 0, b""
         self.comments: list[str] = []
         self._lines = self._content()
@@ -37,7 +38,7 @@ class Lines:
         for number, line in enumerate(BytesIO(self.text), 1):
             self.number, self._line = number, line
             if len(line) > _LONGEST_LINE:
-                raise self.fault(f"is past the limit of {_LONGEST_LINE:,} characters")
+                raise self.error(f"is past the limit of {_LONGEST_LINE:,} characters")
             bare = line.strip(b' \t\n,;|"\x1a')
             if bare.startswith(_COMMENT_MARKS) and not _FAILED_FORMULA.match(bare):
                 self.comments = [*self.comments[-20:], bare.lstrip(b"#/%").decode()]
@@ -47,11 +48,11 @@ class Lines:
     def rewind(self) -> None:
         self._lines = self._content()
 
-    def fault(self, problem: str) -> FileFaultError:
+    def error(self, problem: str) -> BadFileError:
         shown = self._line.decode().strip()
         shown = shown[:_SHOWN] + "..." * (len(shown) > _SHOWN)
         cause = "" if self._line.endswith(b"\n") else "; the file may be cut short"
-        return FileFaultError(f"line {self.number}, {shown!r}, {problem}{cause}")
+        return BadFileError(f"line {self.number}, {shown!r}, {problem}{cause}")
 
     @contextmanager
     def expecting(self, what: str) -> Iterator[None]:
@@ -59,7 +60,7 @@ class Lines:
         try:
             yield
         except (ValueError, IndexError, KeyError, OverflowError):
-            raise self.fault(f"is not {what}") from None
+            raise self.error(f"is not {what}") from None
 
     def take(self, count: int, what: str) -> Iterator[str]:
         """Exactly as many lines as a header declared."""
@@ -72,7 +73,9 @@ class Lines:
 
     def end(self) -> None:
         if next(self._lines, None) is not None:
-            raise self.fault("is more than the header declares")
+            raise BadFileError(
+                f"from line {self.number} it holds more than its header declares; correct the count"
+            )
 
     def records(
         self,
@@ -82,8 +85,8 @@ class Lines:
         convert: Callable[[str], float] | None = None,
     ) -> NDArray[Any]:
         """Rows of exactly these columns: the named ones as doubles, the others passed over."""
-        if not 0 < len(names) <= MOST_COLUMNS:
-            raise FileFaultError(f"it has {len(names):,} columns, not 3 to {MOST_COLUMNS:,}")
+        if not 0 < len(names) <= MAX_COLUMNS:
+            raise BadFileError(f"it has {len(names):,} columns, not 3 to {MAX_COLUMNS:,}")
         fields = [(name or f" {at}", "f8" if name else "U1") for at, name in enumerate(names)]
         converters: Any = convert and {at: convert for at, name in enumerate(names) if name}
         with self.expecting(f"a point of {len(names)} columns"), warnings.catch_warnings():
@@ -98,10 +101,25 @@ class Lines:
                 ndmin=1,
             )
 
+    def polygons(self, count: int, column: int = 0) -> tuple["array[int]", "array[int]"]:
+        """The corners and sizes of faces whose rows have, from `column`, a size and the corners."""
+        corners, sizes = array("q"), array("q")
+        with self.expecting("a whole face"):
+            for line in self.take(count, "faces"):
+                size, *rest = line.split()[column:]
+                sizes.append(int(size))
+                if not 0 <= sizes[-1] <= len(rest):
+                    raise ValueError
+                corners.extend(map(int, rest[: sizes[-1]]))
+        return corners, sizes
 
-def split_header(data: bytes, last_word: bytes) -> tuple[bytes, memoryview] | None:
-    """The header up to the line that starts with this word, and the binary data after it."""
-    end = re.search(rb"(?mi)^" + last_word + rb"[^\n]*\n", data[:_LONGEST_LINE])
-    if end is None or not re.search(rb"(?mi)^(format|data)\s+binary", data[: end.end()]):
-        return None
-    return data[: end.end()], memoryview(data)[end.end() :]
+
+def split_header(data: bytes, last_word: bytes) -> tuple[str, memoryview | None]:
+    """A binary file's header, up to the line that starts with `last_word`, and the data after it.
+
+    For a text file it gives all the text, and None.
+    """
+    end = re.search(rb"(?mi)^[ \t]*" + last_word + rb"[^\r\n]*\r?\n", data[:_LONGEST_LINE])
+    if end is None or not re.search(rb"(?mi)^[ \t]*(format|data)\s+binary", data[: end.end()]):
+        return decode(data), None
+    return decode(data[: end.end()]), memoryview(data)[end.end() :]
