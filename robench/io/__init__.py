@@ -5,7 +5,7 @@ meshes, add one module to `robench/io/formats/`.
 """
 
 from robench.io.arrays import HDF5_SUFFIXES, Array, Arrays, is_hdf5, open_arrays
-from robench.io.files import BadFileError, FilePath, folder_of, read_text, reading, size_of
+from robench.io.files import BadFileError, FilePath, folder_of, parsing, read_text, reading, size_of
 from robench.io.formats import FORMATS, files_of, read_shape, write_cloud
 from robench.io.formats.array import ARRAY_SUFFIXES, cloud_key, split_channels, stack_size
 from robench.io.formats.table import read_columns
@@ -34,6 +34,7 @@ __all__ = [
     "is_zip",
     "open_arrays",
     "open_tree",
+    "parsing",
     "read_columns",
     "read_shape",
     "read_text",

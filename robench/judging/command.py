@@ -19,8 +19,8 @@ from robench.components.plugins import Plugins
 from robench.data import Dataset
 from robench.errors import RobenchError, did_you_mean
 from robench.judging import contents, reference
-from robench.judging.contents import Cloud, Contents
-from robench.judging.pairing import Pairing
+from robench.judging.contents import Contents
+from robench.judging.pairing import Paired, Pairing
 from robench.model import Model
 from robench.reports.results import Results
 from robench.threats.threat import Threat
@@ -59,7 +59,8 @@ def judge(
     Each cloud's sample and frame are found from its points, so a subset or another order is fine.
 
     Args:
-        clouds: A `.h5`, `.npz` or `.npy` file, a folder of PLY files, an array, or a list of them.
+        clouds: A file, folder or zip archive in any format that `run` reads, an array, or a list
+            of arrays.
         dataset: What the clouds were made from. With `clean`, it only names the classes.
         clean: The clean clouds, where they are not the dataset's; in any form that `clouds` takes.
         labels: A `.npy` file or an array with the labels of `clean`, if that has none.
@@ -157,10 +158,11 @@ def _cannot_tell(threat: Threat, options: dict[str, Any], *, aimed: bool) -> str
 class _Replay:
     """An attack that hands in finished clouds."""
 
-    clouds: dict[str, Cloud]
+    paired: Paired
 
     def __call__(self, model: Model, batch: Batch, threat: Threat) -> list[Tensor]:
-        return [torch.tensor(self.clouds[name]) for name in batch.ids]
+        rows, clouds = self.paired
+        return [torch.tensor(clouds[rows[name]]) for name in batch.ids]
 
 
 def _own_clean(file: Contents, clean: Any) -> Contents:
@@ -192,17 +194,17 @@ def _note_unused(file: Contents) -> None:
 
 
 def _judged_ids(
-    data: Dataset, file: Contents, sets: list[dict[str, Cloud]], wanted: Sequence[str]
+    data: Dataset, file: Contents, sets: list[Paired], wanted: Sequence[str]
 ) -> list[str]:
     """In the order of `run`, so that a limit takes the same samples, and one table holds both."""
-    common = set.intersection(*map(set, sets))
+    common = set.intersection(*(set(each.rows) for each in sets))
     for name in wanted:
         if str(name) not in common:
             hint = did_you_mean(str(name), common)
             raise RobenchError(f"{file.source}: it has no cloud of the sample '{name}' {hint}")
     if not common:
         raise RobenchError(f"{file.source}: its attacks share no sample; export one at a time")
-    if not wanted and any(len(each) > len(common) for each in sets):
+    if not wanted and any(len(each.rows) > len(common) for each in sets):
         logger.warning(
             "%s: judging the %d samples that all its attacks have", file.source, len(common)
         )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from robench.base.frames import AXIS_MAPS, IDENTITY, AxisMap
 from robench.data import Dataset
 from robench.errors import RobenchError
-from robench.judging.contents import Cloud, Contents
+from robench.judging.cloud_file import Cloud, CloudFile
+from robench.judging.contents import Contents
 from robench.judging.reference import normalised
 from robench.judging.search import NOT_FOUND, ROUNDING, Search
 
@@ -22,6 +24,13 @@ _MOST_STRAYS = 0.1
 _MOST_RESCALING = 1.25
 _LEAST_RENORMALISING = 1e-4
 _CLOUDS_FOR_SCALE = 256
+
+
+class Paired(NamedTuple):
+    """Attacked clouds, and for each sample id the row of its cloud."""
+
+    rows: dict[str, int]
+    clouds: CloudFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +52,13 @@ class Pairing:
     def _search(self) -> Search:
         return Search(self.data.points)
 
-    def pair(self, file: Contents) -> dict[str, Cloud]:
-        """The clouds by sample id, in the dataset's frame, with row `i` as point `i`."""
+    def pair(self, file: Contents) -> Paired:
+        """The clouds with their samples' ids, in the dataset's frame, with row `i` as point `i`."""
         to_z_up = self._axis_map(file)
         hints = self._hints(file)
         if file.clean:
-            hints = self._samples_of_clean(file, [to_z_up(cloud) for cloud in file.clean], hints)
-        found = self._search.find([to_z_up(cloud) for cloud in file.clouds], hints)
-        samples, clouds = np.array([each[0] for each in found]), [each[1] for each in found]
+            hints = self._samples_of_clean(file, file.clean, to_z_up, hints)
+        samples, clouds = self._search.find(file.clouds, to_z_up, hints)
         trusted = self.trust_order or bool(file.clean)
         samples = self._with_strays(file, samples, hints, trusted)
         self._check_once_each(file, samples)
@@ -58,13 +66,13 @@ class Pairing:
         if not trusted:
             self._check_normalising(file, samples, clouds)
         self._note_sizes(file)
-        return {self.data.ids[sample]: cloud for sample, cloud in zip(samples, clouds, strict=True)}
+        return Paired({self.data.ids[sample]: row for row, sample in enumerate(samples)}, clouds)
 
     def _axis_map(self, file: Contents) -> AxisMap:
         likeliest = self.axis_maps[0]
         if len(self.axis_maps) == 1:
             return likeliest
-        found = self._search.turn_of(file.clean or file.clouds, self.axis_maps)
+        found = self._search.axis_map_of(file.clean or file.clouds, self.axis_maps)
         if found is None and self.trust_order and len(self.axis_maps) == len(AXIS_MAPS):
             raise RobenchError(f"{file.source}: its points do not show which axis is up; give --up")
         if (chosen := found or likeliest) != IDENTITY:
@@ -80,16 +88,16 @@ class Pairing:
         return np.arange(len(file)) if ordered else np.full(len(file), NOT_FOUND)
 
     def _samples_of_clean(
-        self, file: Contents, clean: list[Cloud], hints: NDArray[np.int64]
+        self, file: Contents, clean: CloudFile, to_z_up: AxisMap, hints: NDArray[np.int64]
     ) -> NDArray[np.int64]:
         def is_sample(cloud: Cloud, sample: int) -> bool:
             own = self.data.points[sample]
             fits = sample != NOT_FOUND and cloud.shape == own.shape
-            return fits and np.allclose(cloud, own, rtol=0, atol=ROUNDING)
+            return fits and np.allclose(to_z_up(cloud), own, rtol=0, atol=ROUNDING)
 
         if all(map(is_sample, clean, hints)):
             return hints
-        samples = np.array([sample for sample, _ in self._search.find(clean, hints)])
+        samples, _ = self._search.find(clean, to_z_up, hints)
         for row, cloud, sample in zip(file.rows, clean, samples, strict=True):
             if not is_sample(cloud, sample):
                 raise RobenchError(
@@ -161,7 +169,7 @@ class Pairing:
             )
 
     def _check_normalising(
-        self, file: Contents, samples: NDArray[np.int64], clouds: list[Cloud]
+        self, file: Contents, samples: NDArray[np.int64], clouds: CloudFile
     ) -> None:
         """Another scale or centre would be counted as the attack's doing."""
         size = self.data.points.shape[1]
@@ -187,7 +195,7 @@ class Pairing:
             )
 
     def _note_sizes(self, file: Contents) -> None:
-        size, sizes = self.data.points.shape[1], {len(cloud) for cloud in file.clouds}
+        size, sizes = self.data.points.shape[1], set(file.clouds.sizes)
         if sizes != {size} and not file.clean:
             logger.warning(
                 "%s: its clouds have %s points and the clean ones %d; the difference counts as "

@@ -9,7 +9,8 @@ from robench import registry
 from robench.base.frames import Axis, Frame
 from robench.data import Dataset
 from robench.errors import RobenchError
-from robench.judging.contents import Cloud, Contents
+from robench.judging.cloud_file import Cloud
+from robench.judging.contents import Contents
 from robench.threats.projection import RADIUS
 
 _SMALLEST_RADIUS = 0.5
@@ -17,7 +18,8 @@ _SMALLEST_RADIUS = 0.5
 
 def clean_part(file: Contents) -> Contents:
     """The clean clouds that a file holds beside its attacked ones, each once."""
-    clean = file.clean or []
+    clean = file.clean
+    assert clean is not None
     keys = [hash(cloud.tobytes()) for cloud in clean] if file.ids is None else file.ids.tolist()
     firsts = sorted({key: row for row, key in reversed(list(enumerate(keys)))}.values())
     return replace(file, clouds=clean, clean=None).only(firsts)
@@ -44,12 +46,12 @@ def as_dataset(
         raise RobenchError(f"{clean.source}: it has no labels; give them as --labels FILE.npy")
     if mirrored is None:
         mirrored = up == "y" and _comes_from_the_papers(clean, labels, classes)
-    if len({len(cloud) for cloud in clean.clouds}) > 1:
+    if len(set(clean.clouds.sizes)) > 1:
         raise RobenchError(f"{clean.source}: clean clouds must all have the same number of points")
     try:
         return Dataset(
             name=clean.name,
-            points=Frame(up, mirrored=mirrored).to_z_up(np.stack(clean.clouds)),
+            points=Frame(up, mirrored=mirrored).to_z_up(np.stack(list(clean.clouds))),
             labels=labels,
             classes=classes,
             ids=() if clean.ids is None else clean.ids.tolist(),

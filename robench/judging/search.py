@@ -5,7 +5,7 @@ sampling of the same shape does not. Points that were left alone are found again
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,8 +14,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from robench.judging.contents import Cloud
-from robench.judging.frames import Turn
+from robench.base.frames import AxisMap
+from robench.judging.cloud_file import Cloud, CloudFile
 
 NOT_FOUND = -1
 # Covers six decimals of text, and normalising in another precision.
@@ -28,7 +28,7 @@ _DEVIATIONS = 5.6
 _TIE = 1e-5
 _ROWS_COMPARED = 256
 _POINTS_LOOKED_UP = 32
-_CLOUDS_FOR_TURN = 8
+_CLOUDS_FOR_AXES = 8
 _CLOUDS_AT_ONCE = 256
 _LARGEST_ASSIGNMENT = 4096**2
 
@@ -42,40 +42,46 @@ class Search:
         self._rows = _spread(self._size, _ROWS_COMPARED)
         self._signatures = _signatures(clean[:, self._rows])
 
-    def turn_of(self, clouds: Sequence[Cloud], turns: Sequence[Turn]) -> Turn | None:
-        """The turn that lays the clouds on clean ones, if any does. The first wins a tie."""
-        probes = [clouds[row] for row in _spread(len(clouds), _CLOUDS_FOR_TURN)]
+    def axis_map_of(self, clouds: CloudFile, candidates: Sequence[AxisMap]) -> AxisMap | None:
+        """The candidate that lays the clouds on clean ones, if any does. The first wins a tie."""
+        probes = [clouds[row] for row in _spread(len(clouds), _CLOUDS_FOR_AXES)]
         for evidence in (self._row_evidence, self._point_evidence):
-            scores = np.array([evidence([turn(cloud) for cloud in probes]) for turn in turns])
+            scores = np.array([evidence([each(cloud) for cloud in probes]) for each in candidates])
             if scores.any():
-                return turns[int((scores >= scores.max() - _TIE).argmax())]
+                return candidates[int((scores >= scores.max() - _TIE).argmax())]
         return None
 
-    def find(self, clouds: Sequence[Cloud], hints: NDArray[np.int64]) -> list[tuple[int, Cloud]]:
-        """Each cloud's sample, and the cloud with row `i` as point `i`. Hints only break ties."""
-        found = self._find(clouds, hints, _LEAST_CORRELATION)
-        lost = [row for row, (sample, _) in enumerate(found) if sample == NOT_FOUND]
+    def find(
+        self, clouds: CloudFile, to_z_up: AxisMap, hints: NDArray[np.int64]
+    ) -> tuple[NDArray[np.int64], CloudFile]:
+        """Each cloud's sample, and the clouds with row `i` as point `i`. Hints only break ties."""
+        samples, ordered = np.empty(len(clouds), np.int64), CloudFile()
+        for row, (sample, cloud) in enumerate(
+            self._find(clouds, to_z_up, hints, _LEAST_CORRELATION)
+        ):
+            samples[row] = sample
+            ordered.extend([cloud])
+        lost = np.flatnonzero(samples == NOT_FOUND).tolist()
         # A large budget nearly drowns a compact shape. Once most clouds have shown that the file
         # is of this data, a correlation beyond chance is enough for the rest.
         if 2 * len(lost) <= len(clouds):
             beyond_chance = min(_LEAST_CORRELATION, _DEVIATIONS / len(self._rows) ** 0.5)
-            again = self._find([clouds[row] for row in lost], hints[lost], beyond_chance)
+            again = self._find(clouds.only(lost), to_z_up, hints[lost], beyond_chance)
             for row, match in zip(lost, again, strict=True):
-                found[row] = match
-        return found
+                samples[row], ordered[row] = match
+        return samples, ordered
 
     def _find(
-        self, clouds: Sequence[Cloud], hints: NDArray[np.int64], least: float
-    ) -> list[tuple[int, Cloud]]:
-        found = []
+        self, clouds: CloudFile, to_z_up: AxisMap, hints: NDArray[np.int64], least: float
+    ) -> Iterator[tuple[int, Cloud]]:
         for start in range(0, len(clouds), _CLOUDS_AT_ONCE):
-            some = clouds[start : start + _CLOUDS_AT_ONCE]
-            for row, scores in enumerate(self._correlations(some), start):
+            rows = range(len(clouds))[start : start + _CLOUDS_AT_ONCE]
+            some = [to_z_up(clouds[row]) for row in rows]
+            for row, cloud, scores in zip(rows, some, self._correlations(some), strict=True):
                 if scores.max() >= least:
-                    found.append(self._by_rows(clouds[row], scores, hints[row]))
+                    yield self._by_rows(cloud, scores, hints[row])
                 else:
-                    found.append(self._by_points(clouds[row], hints[row]))
-        return found
+                    yield self._by_points(cloud, hints[row])
 
     def _correlations(self, clouds: Sequence[Cloud]) -> NDArray[np.float32]:
         blank = np.zeros((len(self._rows), 3), np.float32)

@@ -2,12 +2,14 @@
 
 import io
 import shutil
+import tracemalloc
 import zipfile
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+import trimesh
 
 import robench
 from robench.judging.contents import read
@@ -51,24 +53,24 @@ def linked_hdf5(path):
     [
         ("a.npy", lambda path: None, "No such file"),
         ("a.npy", Path.touch, "is empty"),
-        ("a.pt", Path.touch, "name a .npy"),
-        ("a", Path.mkdir, "no .ply file"),
-        ("a.h5", lambda path: path.write_text("<html>"), "of another format"),
-        ("a.npz", lambda path: np.savez(path, test_pc=[Bomb()]), "pickled.*as `count`"),
+        ("a.pt", Path.touch, "the formats read are"),
+        ("a", Path.mkdir, "no cloud in it"),
+        ("a.h5", lambda path: path.write_text("<html>"), "a web page"),
+        ("a.npz", lambda path: np.savez(path, test_pc=[Bomb()]), "pickled"),
         ("a.npy", lambda path: np.save(path, [Bomb()]), "pickled"),
-        ("a.npy", lambda path: path.write_bytes(huge_header()), "11,175.9 GiB, and the limit"),
-        ("a.npz", huge_npz, "the limit is 4"),
+        ("a.npy", lambda path: path.write_bytes(huge_header()), "cut short"),
+        ("a.npz", huge_npz, "cut short"),
         ("a.h5", huge_hdf5, "the limit is 4"),
-        ("a.h5", linked_hdf5, "holds no array"),
+        ("a.h5", linked_hdf5, "is a link"),
         ("a.npy", lambda path: np.save(path, np.zeros((100_001, 1, 3), "f2")), "100,001 clouds"),
-        ("a.npy", lambda path: np.save(path, np.zeros((2, 8, 4))), r"shape \[2, 8, 4\]"),
+        ("a.npy", lambda path: np.save(path, np.zeros((2, 8, 2))), "have 2 coordinates"),
         ("a.npy", lambda path: np.save(path, CLOUDS[:0]), r"shape \[0, 8, 3\]"),
-        ("a.npy", lambda path: np.save(path, CLOUDS.astype(int)), "not floats"),
-        ("a.npz", lambda path: np.savez(path, adv=CLOUDS, ori=CLOUDS), "holds 'adv', 'ori'"),
+        ("a.npy", lambda path: np.save(path, CLOUDS.astype(complex)), "plain numbers"),
+        ("a.npz", lambda path: np.savez(path, adv=CLOUDS, ori=CLOUDS), "has 'adv', 'ori'"),
         ("a.npz", lambda path: np.savez(path, data=CLOUDS, label=[1]), "but 1 values in `label`"),
         ("a.npz", lambda path: np.savez(path, data=CLOUDS, label=[1, -1]), "whole numbers"),
         ("a.npz", lambda path: np.savez(path, data=CLOUDS, count=[8, 9]), "9 for cloud 1"),
-        ("a.ply", lambda path: path.write_text(PLY.format(2) + "1 2 3 0 0 1\n"), "declares 2"),
+        ("a.ply", lambda path: path.write_text(PLY.format(2) + "1 2 3 0 0 1\n"), "1 of 2 vertices"),
     ],
 )
 def test_a_bad_file_gets_one_line(judge, name, write, message):
@@ -83,7 +85,66 @@ def test_ply_files_of_other_programs_are_read(tmp_path):
         (PLY.format(2) + "1 2 3 0 0 1\n4 5 6e-1 0 0 1\n").replace("\n", "\r\n").encode()
     )
     (tmp_path / "._b.ply").write_text("left by macOS")
-    np.testing.assert_allclose(read(tmp_path, "clouds").clouds, [[[1, 2, 3], [4, 5, 0.6]]])
+    np.testing.assert_allclose(list(read(tmp_path, "clouds").clouds), [[[1, 2, 3], [4, 5, 0.6]]])
+
+
+WRITERS = {
+    "obj": lambda path, cloud: np.savetxt(path, cloud, "v %.9g %.9g %.9g"),
+    "txt": lambda path, cloud: np.savetxt(path, cloud, delimiter=";", header="x;y;z", comments=""),
+    "npz": lambda path, cloud: np.savez(path, points=cloud),
+    "npy": lambda path, cloud: np.save(path, np.pad(cloud, [(0, 0), (0, 1)])),
+    "glb": lambda path, cloud: trimesh.PointCloud(cloud).export(path),
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_what_run_reads_is_judged_like_the_array(judge, data, pushed, suffix):
+    for cloud, label, name in zip(pushed, data.labels, data.ids, strict=True):
+        Path(f"adv/{label}").mkdir(parents=True, exist_ok=True)
+        WRITERS[suffix](f"adv/{label}/{name}.{suffix}", cloud)
+    Path("adv/classes.txt").write_text("0\n1\n")
+    assert len(robench.dataset("files:path=adv")) == 10
+    source = shutil.make_archive("packed", "zip", "adv") if suffix == "txt" else "adv"
+    table = judge(source).table()
+    assert (table["clean_accuracy"].item(), table["robust_accuracy"].item()) == (0.8, 0.4)
+
+
+def test_a_folder_of_stacks_keeps_their_labels_and_scale(tmp_path):
+    for number in (0, 1):
+        with h5py.File(tmp_path / f"test{number}.h5", "w") as file:
+            file["data"], file["label"] = np.full((2, 8, 3), 4 + number, "i1"), [number, 2]
+            file.attrs.update(scale=0.25, classes=list("abc"))
+    contents = read(tmp_path, "clouds")
+    assert [cloud[0, 0] for cloud in contents.clouds] == [1, 1, 1.25, 1.25]
+    assert (contents.labels.tolist(), contents.classes) == ([0, 2, 1, 2], tuple("abc"))
+
+
+def test_an_attack_may_put_points_at_the_origin_or_at_nan(tmp_path):
+    cloud = np.float32([[0, 0, 0]] * 5 + [[np.nan] * 3, [1, 2, 3]])
+    np.savetxt(tmp_path / "a.xyz", cloud)
+    np.testing.assert_array_equal(read(tmp_path, "clouds").clouds[0], cloud)
+
+
+def test_a_large_file_is_not_held_in_memory(tmp_path):
+    clouds = np.arange(2000 * 4096 * 3, dtype="f4").reshape(2000, 4096, 3)
+    np.save(tmp_path / "a.npy", clouds)
+    tracemalloc.start()
+    try:
+        contents = read(tmp_path / "a.npy", "clouds")
+        assert tracemalloc.get_traced_memory()[1] < clouds.nbytes / 5
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(contents.clouds[1999], clouds[1999])
+
+
+def test_a_result_is_reused_only_for_the_same_clouds(judge, data, pushed):
+    blocks = []
+    for clouds, robust in [(pushed, 0.4), (pushed, 0.4), (data.points, 0.8)]:
+        np.save("a.npy", clouds)
+        results = judge("a.npy", out="run")
+        assert results.table()["robust_accuracy"].tolist() == [robust]
+        blocks.append(len(list(Path("run").rglob("*.h5"))))
+    assert blocks[0] == blocks[1] < blocks[2]
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +157,12 @@ def exports(data, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("separator", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16"), (", ", "utf-8")]
+    ("separator", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16"), (", ", "cp1252")]
 )
 def test_an_index_that_a_spreadsheet_saved_is_read(exports, tmp_path, separator, encoding):
     index = shutil.copytree(exports / "ply", tmp_path / "ply") / "index.csv"
     text = (
-        f"My files\n{index.read_text()}".replace(",64,", ",6.4,")
+        f"Mes données\n{index.read_text()}".replace(",64,", ",6.4,")
         .replace(",", separator)
         .replace("\n", "\r\n\r\n")
     )
