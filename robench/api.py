@@ -27,6 +27,7 @@ from robench.reports.forecast import Forecast
 from robench.reports.progress import Progress
 from robench.reports.results import Results
 from robench.reports.rows import NAMES, RESERVED_COLUMNS, cells_of
+from robench.store.blocks import Blocks
 from robench.suites import Choices, Report, checked, suite_for
 from robench.threats.threat import Threat
 
@@ -131,7 +132,7 @@ def run(  # type: ignore[misc]
     cluster = nullcontext() if scheduler is None or dry_run else connected(scheduler)
     with Progress(shown=progress) as display, cluster as client:
         display.say("Loading victims (a first run also compiles kernels)")
-        plan = make_plan(matrices, found_device, Failures(debug=pdb))
+        plan = make_plan(matrices, found_device, Failures(debug=pdb), Blocks(folder))
         planned = Results(folder, cells_of(folder, plan.manifest))
         reports = [each for each in chosen.report if _is_possible(each, planned, choices)]
         means = Means(str(device), batch_size, 1 if pdb else workers, client)

@@ -50,6 +50,11 @@ def names_used(function: FunctionType) -> set[str]:
     return {step.argval for steps in bodies for step in steps if step.opcode in dis.hasname}
 
 
+def constants(function: FunctionType) -> list[object]:
+    bodies = _bodies(function.__code__)
+    return [step.argval for steps in bodies for step in steps if step.opcode in dis.hasconst]
+
+
 def imports(function: FunctionType) -> Iterator[Import]:
     for steps in _bodies(function.__code__):
         for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):

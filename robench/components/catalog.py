@@ -7,16 +7,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
+from robench.base.crashes import running
 from robench.components.component import FROM_PYTHON, Component, Configured, Kind
 from robench.components.options import REQUIRED
 from robench.components.plugins import Plugins
 from robench.components.specs import parse_model_spec, parse_spec
+from robench.components.working_folder import chosen_by, importing
 from robench.data import Dataset
 from robench.errors import RobenchError, did_you_mean
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-
-_OWN = "robench"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Catalog:
         if kind not in self._by_kind:
             named = defaultdict(list)
             for name, function, origin in self._plugins.offers(f"robench_{kind}s"):
-                named[name].append(Component(kind, name, function, origin))
+                named[name].append(Component(kind, name, function, origin, chosen_by(origin)))
             self._by_kind[kind] = dict(named)
         return self._by_kind[kind]
 
@@ -87,12 +87,12 @@ class Catalog:
             (str(use.what), {}) if isinstance(use.what, Path) else parse_spec(str(use.what))
         )
         if kind == "dataset" and (isinstance(use.what, Path) or name not in self._named(kind)):
-            component, options = self._reader_of(name), options | {"path": name}
+            component, options = self._reader_of(name), _joined(name, options, {"path": name})
         else:
             component = self.find(kind, name)
         if use.name:
             component = replace(component, name=use.name)
-        return self._configure(component, options | use.options)
+        return self._configure(component, _joined(name, options, use.options))
 
     def _chain(self, use: Use) -> Configured | None:
         """Defenses in a row, from `a+b` or from a tuple. A plus in a name or a path is no link."""
@@ -116,7 +116,7 @@ class Catalog:
 
         if isinstance(use.what, nn.Module):
             name, origin, options = use.name or type(use.what).__name__, FROM_PYTHON, use.options
-            model = OwnModel(use.what, name, tuple(options))
+            model, folder = OwnModel(use.what, name, tuple(options)), None
         else:
             text = str(use.what) if isinstance(use.what, str | Path) else ""
             spec = text.partition(":")[0].strip() not in self._named("victim") and parse_model_spec(
@@ -126,9 +126,16 @@ class Catalog:
                 return None
             source, attribute, typed = spec
             stem = source.stem if isinstance(source, Path) else source
-            name, origin, options = use.name or f"{stem}.{attribute}", stem, typed | use.options
-            model = OwnModel(sources.find(source, attribute), name, tuple(options), source)
-        return Component("victim", name, model, origin).configure(options)
+            name, origin, options = (
+                use.name or f"{stem}.{attribute}",
+                stem,
+                _joined(stem, typed, use.options),
+            )
+            place = str(source.resolve() if isinstance(source, Path) else source)
+            with importing(place), running(f"the import of {source}"):
+                target = sources.find(source, attribute)
+            model, folder = OwnModel(target, name, tuple(options), source), chosen_by(place)
+        return Component("victim", name, model, origin, folder).configure(options)
 
     def _configure(self, component: Component, given: dict[str, Any]) -> Configured:
         """An option that is a ranking or a surrogate names a component of its own."""
@@ -165,7 +172,7 @@ class Catalog:
             raise RobenchError(f"dataset {path} does not exist {hint}".rstrip())
         able = [each for each in self.all("dataset") if each.about.opens and each.about.opens(path)]
         # A reader that a user brought is meant before robench's own, which take almost any path.
-        if len(brought := [each for each in able if each.origin != _OWN]) > 1:
+        if len(brought := [each for each in able if not each.is_built_in]) > 1:
             names = " and ".join(each.name for each in brought)
             raise RobenchError(f"{names} each read {path}; name one, as in NAME:path=...")
         if able:
@@ -173,8 +180,16 @@ class Catalog:
         raise RobenchError(f"no plugin reads {path}; `robench list datasets` shows what is read")
 
 
+def _joined(owner: str, options: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    if twice := sorted(options.keys() & more.keys()):
+        raise RobenchError(f"{owner}: the option '{twice[0]}' is given twice; keep one value")
+    return options | more
+
+
 def read_dataset(reader: Configured) -> Dataset:
-    if not isinstance(loaded := reader(), Dataset):
+    with running(f"dataset {reader.label}"):
+        loaded = reader()
+    if not isinstance(loaded, Dataset):
         raise RobenchError(f"{reader.label} returned {type(loaded).__name__}, not robench.Dataset")
     return loaded
 

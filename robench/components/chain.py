@@ -52,7 +52,11 @@ class Chain(Configured):
     def label(self) -> str:
         return self.component.name
 
-    @cached_property
+    @property
+    def parts(self) -> list[Configured]:
+        return [part for link in self.links for part in link.parts]
+
+    @property
     def fingerprint(self) -> str:
         return fingerprint([link.fingerprint for link in self.links])
 

@@ -1,7 +1,8 @@
 """A victim, attack, defense or other component, with or without its options."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,14 @@ from typing import Any, Literal
 import docstring_parser
 
 from robench.components.about import About, declared_about
-from robench.components.fingerprint import contents_of, fingerprint
+from robench.components.file_hashes import (
+    FileHashes,
+    contents_of,
+    files_read_by,
+    pass_on,
+    recording_reads,
+)
+from robench.components.fingerprint import Reach, fingerprint
 from robench.components.options import Option, convert_all, options_of, show_value
 from robench.errors import RobenchError
 
@@ -29,12 +37,17 @@ SHUFFLE = Option(
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """A named function, and the plugin that brought it."""
+    """A named function, the plugin that brought it, and any folder that it expects to run in."""
 
     kind: Kind
     name: str
     function: Callable[..., Any]
     origin: str
+    folder: Path | None = None
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.origin == "robench"
 
     @property
     def about(self) -> About:
@@ -117,13 +130,32 @@ class Configured:
         ]
         return ":".join([self.component.name, ",".join(changed)]).removesuffix(":")
 
+    @property
+    def parts(self) -> list["Configured"]:
+        """Itself, and the components in its options."""
+        inner = (value for value in self.options.values() if isinstance(value, Configured))
+        return [self, *(part for each in inner for part in each.parts)]
+
     @cached_property
+    def named_files(self) -> dict[str, str | list[tuple[str, str]]]:
+        """The contents of each option that is a path, as they were at first."""
+        paths = {name: value for name, value in self.options.items() if isinstance(value, Path)}
+        return {name: contents_of(path) for name, path in paths.items()}
+
+    @cached_property
+    def reach(self) -> Reach:
+        """Its code, declarations and options."""
+        options = {
+            name: value.fingerprint if isinstance(value, Configured) else value
+            for name, value in self.options.items()
+        }
+        function, about = self.component.function, self.about
+        facts = function, options | self.named_files, about.access, about.stops_early
+        return Reach((*facts, about.certifies), maker=function)
+
+    @property
     def fingerprint(self) -> str:
-        """A hash of its code, declarations and options."""
-        options = {name: _content(value) for name, value in self.options.items()}
-        return fingerprint(
-            self.component.function, options, self.about.access, self.about.stops_early
-        )
+        return self.reach.fingerprint
 
     @cached_property
     def source(self) -> str:
@@ -141,10 +173,38 @@ class Configured:
         options = dict(self.options)
         if self.component.kind == "victim":
             del options[SHUFFLE.name]
-        return self.component.function(*arguments, **injected, **options)
+        folder = self.component.folder
+        if folder and folder.is_dir():
+            options = {k: v.absolute() if isinstance(v, Path) else v for k, v in options.items()}
+        else:
+            folder = Path()
+        with self._recording_reads(), chdir(folder):
+            return self.component.function(*arguments, **injected, **options)
+
+    @contextmanager
+    def _recording_reads(self) -> Iterator[None]:
+        """Note the files that it finds for itself. A dataset counts by the clouds that it gives."""
+        if self.component.kind == "dataset":
+            yield
+            return
+        is_scored = self.component.kind in ("attack", "defense", "metric")
+        # The hashes come before the first call, which may change what is loaded.
+        named, owner = self.named_files, is_scored and self.fingerprint
+        with recording_reads() as read:
+            yield
+        for name, contents in named.items() if read else ():
+            _remove_unchanged(read, self.options[name], contents)
+        if owner:
+            files_read_by[owner].update(read)
+        else:
+            pass_on(read)
 
 
-def _content(value: Any) -> Any:
-    if isinstance(value, Configured):
-        return value.fingerprint
-    return contents_of(value) if isinstance(value, Path) else value
+def _remove_unchanged(read: FileHashes, path: Path, contents: str | list[tuple[str, str]]) -> None:
+    """Take an option's file, or the files of its folder, out of those that were read."""
+    expected = {".": contents} if isinstance(contents, str) else dict(contents)
+    for name in list(read):
+        if (file := Path(name).absolute()).is_relative_to(path.absolute()):
+            digest = read.pop(name)
+            if expected.get(file.relative_to(path.absolute()).as_posix()) not in (digest, None, ""):
+                raise RobenchError(f"{name} has changed during the run; run the command again")

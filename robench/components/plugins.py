@@ -16,6 +16,7 @@ import pluggy
 from robench import hookspecs
 from robench.base.crashes import running, skippable
 from robench.components.tracebacks import one_line, plugins_frames, plugins_traceback
+from robench.components.working_folder import importing
 from robench.errors import RobenchError, did_you_mean
 
 GROUP = "robench"
@@ -42,7 +43,11 @@ class Plugins:
         for entry in entry_points(group=GROUP):
             origin = entry.dist.name if entry.dist else entry.name
             try:
-                with _quietly(), skippable(f"the import of the plugin {entry.value}"):
+                with (
+                    _quietly(),
+                    importing(origin),
+                    skippable(f"the import of the plugin {entry.value}"),
+                ):
                     self._register(entry.load(), entry.value, origin)
             except (Exception, SystemExit) as error:
                 report_once(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
@@ -108,7 +113,7 @@ def _quietly() -> AbstractContextManager[object]:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise RobenchError(f"plugin file {path} does not exist")
-    with _quietly(), running(f"the import of the plugin {path.name}"):
+    with _quietly(), importing(path.name), running(f"the import of the plugin {path.name}"):
         return _import_source(path, path.read_bytes())
 
 

@@ -136,7 +136,7 @@ class Cluster:
             return str(introduction)
         theirs, device_type, device_name = introduction
         if different := differences(theirs, self._brief.environment):
-            return f"{different}; install the same robench and plugins there"
+            return f"{different}; install the same robench, plugins and libraries there"
         self._accepted.add(name)
         self.devices[device_name] = device_type
         return ""

@@ -18,7 +18,7 @@ _processes: dict[tuple[str, str], WorkerProcess] = {}
 
 def introduce(brief: Brief, dask_worker: Any) -> tuple[Any, int | None]:
     """The result of `worker.introduce`, and the worker's memory limit in bytes."""
-    return _process(brief, dask_worker).introduce(brief.device), _memory_limit(dask_worker)
+    return _process(brief, dask_worker).introduce(brief), _memory_limit(dask_worker)
 
 
 def serve(brief: Brief, jobs: bytes, work: Work, threads: int) -> bytes | Death:

@@ -1,42 +1,42 @@
 """The code that a process computes with. A worker must have the same as the command."""
 
 import platform
-import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points, version
-from importlib.util import find_spec
-from pathlib import Path
 
-from robench.components.fingerprint import contents_of, core_fingerprint
+from robench.components.file_hashes import hash_of
+from robench.components.fingerprint import core_fingerprint
+from robench.components.libraries import NUMERIC_LIBRARIES, package_of, release_of, source_files
 from robench.components.plugins import GROUP
 from robench.store.blocks import key_of
 
 Environment = dict[str, str]
 
 
-@cache
 def remember_code() -> None:
     """Call it early: a process keeps the code that it has imported, whatever is edited later."""
-    for package in plugin_packages():
-        _code_of(package)
+    environment()
 
 
-def environment() -> Environment:
-    found = {
-        "Python": _minor(platform.python_version()),
-        "torch": _minor(version("torch")),
-        "numpy": _minor(version("numpy")),
-        # By their code: the version of an editable install says little, and may be stale.
-        "robench": f"code {core_fingerprint()[:8]}",
-    }
-    return found | {
-        f"the plugin {each}": f"code {_code_of(each)[:8]}" for each in plugin_packages()
-    }
+@cache
+def framework() -> Environment:
+    """What every result depends on. Machines that share a run may differ in patch releases."""
+    releases = {"Python": platform.python_version(), **{n: version(n) for n in NUMERIC_LIBRARIES}}
+    minor = {name: ".".join(release.split(".")[:2]) for name, release in releases.items()}
+    # The version of an editable install says little, so the code counts too.
+    return minor | {"robench": f"{version('robench')}, code {core_fingerprint()[:12]}"}
+
+
+def environment(libraries: Iterable[str] = ()) -> Environment:
+    """The framework, the installed plugins, and these further packages."""
+    plugins = {f"the plugin {each}": _code_of(each) for each in plugin_packages()}
+    return framework() | plugins | {each: release_of(each) for each in libraries}
 
 
 def plugin_packages() -> list[str]:
     """The top-level package of each installed plugin."""
-    return sorted({entry.module.partition(".")[0] for entry in entry_points(group=GROUP)})
+    return sorted({package_of(entry.module) for entry in entry_points(group=GROUP)})
 
 
 def differences(theirs: Environment, ours: Environment) -> str:
@@ -48,15 +48,7 @@ def differences(theirs: Environment, ours: Environment) -> str:
     )
 
 
-def _minor(release: str) -> str:
-    return ".".join(release.split(".")[:2])
-
-
 @cache
 def _code_of(package: str) -> str:
-    spec = sys.modules[package].__spec__ if package in sys.modules else find_spec(package)
-    if spec is None:
-        return ""
-    folders = map(Path, spec.submodule_search_locations or ())
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-    return key_of(*map(contents_of, files or [Path(spec.origin or package)]))
+    """By its source alone, which is the same whether it is installed from a wheel or editable."""
+    return f"code {key_of(*map(hash_of, source_files(package)))[:12]}"

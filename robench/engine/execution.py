@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median_low
 from typing import Any
-from uuid import uuid4
 
+from robench.components.fingerprint import core_fingerprint
 from robench.components.tracebacks import one_line
 from robench.engine import machine
 from robench.engine.batching import Batching, block_size
@@ -121,7 +121,10 @@ class _Work:
             yield Dispatcher(plan.jobs, tasks, self._blocks, runner, tracker), tracker
 
     def _brief(self, device: str) -> Brief:
-        return Brief(uuid4().hex, environment(), device, self._means.batch_size)
+        libraries = list(self._plan.libraries)
+        return Brief(
+            self._plan.invocation, environment(libraries), libraries, device, self._means.batch_size
+        )
 
     def _packed(self, *, with_files: bool) -> bytes:
         try:
@@ -156,9 +159,12 @@ def _announce_inapplicable(plan: Plan) -> None:
 def _invocation(plan: Plan) -> Invocation:
     versions = {name: version(name) for name in _RECORDED_PACKAGES}
     return Invocation(
+        id=plan.invocation,
         command=[Path(sys.argv[0]).name, *sys.argv[1:]],
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         device=name_of(plan.device),
         versions=versions | {"python": platform.python_version()},
+        code=core_fingerprint()[:12],
+        libraries=plan.libraries,
         shard=plan.shard,
     )

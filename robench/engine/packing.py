@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from robench.components.component import Configured
-from robench.components.fingerprint import is_library
+from robench.components.libraries import is_library, package_of
 from robench.engine.devices import host_of, place
 from robench.engine.environment import plugin_packages
 from robench.engine.plan import Job
@@ -33,10 +33,14 @@ def pack(jobs: Sequence[Job], *, with_files: bool) -> bytes:
     """
     pickler = _PicklerWithFiles if with_files else _Pickler
     packed = io.BytesIO()
+    imported_later = {name for job in jobs for reach in job.reaches for name in reach.imports}
     with _own_code_by_value():
+        # An import inside a function must find the module that the key was computed from.
+        sent = imported_later & cloudpickle.list_registry_pickle_by_value()
+        modules = {name: each for name, each in sys.modules.items() if package_of(name) in sent}
         # Through torch, which lets the reader choose each tensor's device.
         module: Any = SimpleNamespace(Pickler=pickler, __name__=cloudpickle.__name__)
-        torch.save(jobs, packed, pickle_module=module, pickle_protocol=5)
+        torch.save((jobs, modules), packed, pickle_module=module, pickle_protocol=5)
     return packed.getvalue()
 
 
@@ -47,7 +51,9 @@ def unpack(packed: bytes, device: torch.device) -> list[Job]:
     def located(storage: Any, origin: str) -> Any:
         return storage if origin == "cpu" else storage.to(device=host)
 
-    jobs: list[Job] = torch.load(io.BytesIO(packed), map_location=located, weights_only=False)
+    jobs: list[Job]
+    jobs, modules = torch.load(io.BytesIO(packed), map_location=located, weights_only=False)
+    sys.modules.update(modules)
     pipelines = [cell.pipeline for job in jobs for cell in job.cells]
     for victim in {job.opponent.victim for job in jobs} | {each.victim for each in pipelines}:
         place(victim.network, device)
@@ -62,7 +68,7 @@ def _own_code_by_value() -> Iterator[None]:
     """What is not installed travels as it is loaded: its file may be elsewhere, or edited since."""
     modules = dict(sys.modules)
     compiled = {
-        name.partition(".")[0]
+        package_of(name)
         for name, module in modules.items()
         if str(getattr(module, "__dict__", {}).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))
     }
@@ -76,10 +82,18 @@ def _own_code_by_value() -> Iterator[None]:
         yield
 
 
+def _goes_by_value(module_name: str) -> bool:
+    return package_of(module_name) in cloudpickle.list_registry_pickle_by_value()
+
+
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Referee):
             return type(None), ()
+        if isinstance(value, ModuleType) and _goes_by_value(value.__name__):
+            # As state, which unlike cloudpickle's arguments may lead back to the module.
+            names = {name: each for name, each in vars(value).items() if name != "__builtins__"}
+            return ModuleType, (value.__name__,), names
         # It would go by name, which only finds what is installed.
         if isinstance(value, _CACHED_FUNCTION) and not is_library(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())

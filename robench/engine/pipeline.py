@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from robench.clouds import Clouds, NotCloudsError
 from robench.components.component import SHUFFLE, Configured
-from robench.components.fingerprint import fingerprint
+from robench.components.file_hashes import files_read_by, recording_reads
+from robench.components.fingerprint import Reach
 from robench.components.networks import are_probabilities, classes_of, frozen_copy, logits_of
 from robench.draws import Draws
 from robench.engine.isolation import generators_state, isolated
@@ -24,25 +25,34 @@ Classifier = Callable[[Clouds, Draws], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Victim:
-    """A frozen network in eval mode, and whether each call gets a fresh order of points."""
+    """A frozen network in eval mode, and what a trial has shown of it.
+
+    Attributes:
+        shuffle: Each call gets a fresh order of points.
+        mixes_samples: A cloud's logits depend on the rest of its batch, so it gets one at a time.
+        trial_logits: Its logits on the trial clouds. None if the same seed does not repeat them,
+            or if it is built in, so that its code and weights are known to be all that counts.
+    """
 
     network: nn.Module
-    fingerprint: str
+    reach: Reach
     shuffle: bool
     is_random: bool
     class_count: int
     gives_probabilities: bool
+    mixes_samples: bool
+    trial_logits: Tensor | None
 
     @classmethod
     def build(cls, victim: Configured, trial_clouds: Tensor) -> "Victim":
         """Make the network, and try it on a few clouds."""
-        with isolated(0, trial_clouds.device, gradients=False):
+        with isolated(0, trial_clouds.device, gradients=False), recording_reads() as read:
             network = victim()
             if not isinstance(network, nn.Module):
                 raise TypeError(f"it returned {type(network).__name__}, not a torch.nn.Module")
             # The network may be the caller's own, which must stay as it is.
             network = frozen_copy(network).cpu().float()
-            identity = fingerprint(network, maker=victim.component.function)
+            reach = Reach((network,), maker=victim.component.function)
             network.to(trial_clouds.device)
             before = generators_state(trial_clouds.device)
             logits = logits_of(network(trial_clouds.clone()), len(trial_clouds))
@@ -52,12 +62,25 @@ class Victim:
                 shuffle = victim.about.order_dependent
             if shuffle is None:
                 reordered = trial_clouds[:, torch.randperm(trial_clouds.shape[1])]
-                tolerance = _SAME_LOGITS * float(logits.abs().max())
-                again = logits_of(network(reordered), len(trial_clouds))
-                shuffle = not torch.allclose(again, logits, rtol=0, atol=tolerance)
+                shuffle = not _are_same(logits, logits_of(network(reordered), len(trial_clouds)))
+        files_read_by[reach.fingerprint].update(read)
+        is_known = victim.component.is_built_in
+        trial_logits, mixes = (None, False) if is_known else _try_batches(network, trial_clouds)
         return cls(
-            network, identity, shuffle, shuffle or drew, logits.shape[1], are_probabilities(logits)
+            network,
+            reach,
+            shuffle,
+            is_random=shuffle or drew,
+            class_count=logits.shape[1],
+            gives_probabilities=are_probabilities(logits),
+            mixes_samples=mixes,
+            trial_logits=trial_logits,
         )
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of its code and weights."""
+        return self.reach.fingerprint
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -74,9 +97,35 @@ class Victim:
             if self.shuffle:
                 order = shuffles[samples].permutation(points.shape[1])
                 points = points.take_along_dim(order[..., None], dim=1)
-            return logits_of(self.network(points.to(torch.float32, copy=True)), len(points))
+            points = points.to(torch.float32, copy=True)
+            if self.mixes_samples:
+                return torch.cat([logits_of(self.network(c.clone()), 1) for c in points.split(1)])
+            return logits_of(self.network(points), len(points))
 
-        return clouds.apply(classify)
+        with recording_reads() as read:
+            logits = clouds.apply(classify)
+        files_read_by[self.fingerprint].update(read)
+        return logits
+
+
+def _are_same(one: Tensor, other: Tensor) -> bool:
+    tolerance = _SAME_LOGITS * float(one.nan_to_num(0, 0, 0).abs().max())
+    return torch.allclose(one, other, rtol=0, atol=tolerance, equal_nan=True)
+
+
+def _try_batches(network: nn.Module, clouds: Tensor) -> tuple[Tensor | None, bool]:
+    """The logits of two clouds if a seed repeats them, and whether each depends on the other."""
+    first, last = clouds[0], clouds[-1]
+    other = first.roll(1, dims=-1) / 2 + 0.1
+
+    def logits(*pair: Tensor) -> Tensor:
+        with isolated(0, clouds.device, gradients=False):
+            return logits_of(network(torch.stack(pair)), len(pair))
+
+    together = logits(first, last)
+    if _are_same(together, torch.stack([logits(first, other)[0], logits(other, last)[1]])):
+        return together, False
+    return (together, True) if _are_same(together, logits(first, last)) else (None, False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,15 +184,22 @@ class Pipeline:
 
     def is_random(self, trial_clouds: Tensor) -> bool:
         """Whether it says so, draws from a global generator, or answers twice differently."""
-        answers, drew = [], False
-        for seed in range(2):
-            draws = Draws.seeded(seed, range(len(trial_clouds)), "trial", trial_clouds.device)
-            with isolated(seed, trial_clouds.device, gradients=True):
-                before = generators_state(trial_clouds.device)
-                answers.append(self(trial_clouds.clone(), draws, draws).nan_to_num())
-                drew |= generators_state(trial_clouds.device) != before
+        answers, drew = zip(*(self._trial(trial_clouds, seed) for seed in range(2)), strict=True)
         declared = self.victim.shuffle or self.defense.takes("draws")
-        return declared or drew or not torch.equal(*answers)
+        return declared or any(drew) or not torch.equal(*answers)
+
+    def trial_logits(self, trial_clouds: Tensor) -> Tensor | None:
+        """Its logits on these clouds; None if the same seed does not repeat them."""
+        first, second = (self._trial(trial_clouds, 0)[0] for _ in range(2))
+        return first if _are_same(first, second) else None
+
+    def _trial(self, clouds: Tensor, seed: int) -> tuple[Tensor, bool]:
+        """The logits, and whether it drew from a global generator."""
+        draws = Draws.seeded(seed, range(len(clouds)), "trial", clouds.device)
+        with isolated(seed, clouds.device, gradients=True):
+            before = generators_state(clouds.device)
+            logits = self(clouds.clone(), draws, draws).detach().nan_to_num()
+            return logits, generators_state(clouds.device) != before
 
 
 @dataclass(frozen=True, eq=False)

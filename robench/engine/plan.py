@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 import torch
 
 from robench.components.component import Configured
+from robench.components.fingerprint import Reach
 from robench.data import Dataset
 from robench.engine.failures import Failures
 from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline
+from robench.engine.provenance import Observation
 from robench.engine.referee import Referee
 from robench.store.manifest import CellRecord, Manifest, Shard
 from robench.threats.threat import Threat
@@ -40,6 +43,7 @@ class Judging:
     record: CellRecord
     pipeline: Pipeline
     clean_key: str
+    observations: Sequence[Observation]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,17 @@ class Job:
     metrics: Sequence[Configured]
     cells: list[Judging]
     trace: bool
+    observations: Sequence[Observation]
+    invocation: str
+
+    @property
+    def reaches(self) -> list[Reach]:
+        """The code of its victims and of all its other components."""
+        pipelines = [cell.pipeline for cell in self.cells]
+        components = self.attack, *self.metrics, *(each.defense for each in pipelines)
+        victims = self.opponent.victim, *(each.victim for each in pipelines)
+        parts = [part for each in components for part in each.parts]
+        return [each.reach for each in victims] + [each.reach for each in parts]
 
 
 @dataclass
@@ -68,3 +83,10 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     identities: set[tuple[object, ...]] = field(default_factory=set)
     shard: Shard | None = None
+    invocation: str = field(default_factory=lambda: uuid4().hex[:12])
+
+    @property
+    def libraries(self) -> dict[str, str]:
+        """The release of each installed package that a component uses."""
+        reaches = (reach for job in self.jobs for reach in job.reaches)
+        return {name: text for reach in reaches for name, text in reach.libraries.items()}

@@ -8,19 +8,24 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from robench.base.crashes import CrashError, running
+from robench.base.frames import Frame
+from robench.checkpoints import frame_of
 from robench.components.component import Configured
-from robench.components.fingerprint import core_fingerprint
 from robench.components.networks import card_accuracy_of
+from robench.components.weights import defense_weights_of, weights_of
 from robench.engine import applicability
 from robench.engine.adaptive import Adaptive
 from robench.engine.devices import host_of, place
+from robench.engine.environment import framework
 from robench.engine.failures import Failures
 from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline, Victim
 from robench.engine.plan import Job, Judging, Matrix, Plan
+from robench.engine.provenance import FilesRead, Observation, Provenance
 from robench.engine.referee import Referee
 from robench.errors import CheckpointError, RobenchError
-from robench.store.blocks import key_of
+from robench.store.blocks import Store, key_of
 from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleList
 from robench.threats.threat import Threat
 
@@ -28,12 +33,14 @@ _TRIAL_CLOUDS = 2
 _SURROGATE_CLOUDS = 16
 
 
-def make_plan(matrices: Sequence[Matrix], device: torch.device, failures: Failures) -> Plan:
-    """Load the victims, try each pipeline, and work out the keys."""
+def make_plan(
+    matrices: Sequence[Matrix], device: torch.device, failures: Failures, store: Store
+) -> Plan:
+    """Load the victims, try each pipeline, and work out the keys. The store is only read."""
     plan = Plan(device, failures)
     built: dict[tuple[str, str], Victim] = {}
     for matrix in matrices:
-        planner = _MatrixPlanner(plan, matrix, built)
+        planner = _MatrixPlanner(plan, matrix, built, store)
         surrogates: list[Configured | None] = [*matrix.surrogates] or [None]
         for victim, surrogate in product(matrix.victims, surrogates):
             planner.add(victim, surrogate)
@@ -46,13 +53,17 @@ class _Trial(NamedTuple):
     is_random: bool
     is_undefended: bool
     adaptive: Adaptive
+    provenance: Provenance
 
 
 class _MatrixPlanner:
-    def __init__(self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim]) -> None:
+    def __init__(
+        self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim], store: Store
+    ) -> None:
         self._plan, self._matrix, self._failures = plan, matrix, plan.failures
         device = host_of(plan.device)
-        self._built = built
+        self._built, self._store = built, store
+        self._provenances: dict[Victim | Configured, Provenance] = {}
         self._tried: dict[tuple[Victim, Configured], _Trial] = {}
         self._failing: dict[Victim, bool] = {}
         for each in (*matrix.attacks, *matrix.defenses):
@@ -69,6 +80,7 @@ class _MatrixPlanner:
             size=len(data),
             classes=list(data.classes),
             ids=list(matrix.ids),
+            frame=str(data.source_frame),
         )
         # The same clouds whatever the limit, so that what the trials find is the same too.
         self._trial: Tensor = self._referee.clean([data.ids[r] for r in data.select(_TRIAL_CLOUDS)])
@@ -88,17 +100,18 @@ class _MatrixPlanner:
         if victim is None or attacked is None:
             return
         bare = Opponent(attacked, attacked.is_random)
-        if surrogate and self._fails(attacked):
-            for record in grid.values():
-                record.surrogate_fails = True
+        self._describe(victim, attacked if surrogate else None, list(grid.values()))
         judgings: dict[tuple[Opponent, Threat, Configured], list[Judging]] = defaultdict(list)
         for defense in matrix.defenses:
             records = {at[:2]: record for at, record in grid.items() if at[2] is defense}
             if not records:
                 continue
             # As with a victim, a wrong file of weights stops the run before it starts.
-            with self._failures.contained(
-                f"defense {defense.label}", list(records.values()), fatal=(CheckpointError,)
+            with (
+                self._failures.contained(
+                    f"defense {defense.label}", list(records.values()), fatal=(CheckpointError,)
+                ),
+                self._failures.running(f"defense {defense.label} before {configured.label}"),
             ):
                 pipeline = Pipeline(defense, victim)
                 found = self._try(pipeline)
@@ -106,23 +119,57 @@ class _MatrixPlanner:
                 opponent = bare
                 if matrix.adaptive:
                     opponent = Opponent(victim, found.is_random, found.adaptive, draws)
-                clean_key = self._key(victim, "clean", defense.fingerprint, draws)
+                clean_key = self._key(victim, "clean", found.provenance.version, draws)
+                defense_weights = defense_weights_of(defense)
+                observed = [*found.provenance.observed, *self._observed(victim, *matrix.metrics)]
                 for (threat, attack), record in records.items():
-                    record.draws, record.shuffle = draws, victim.shuffle
-                    record.weights, record.undefended = victim.fingerprint, found.is_undefended
+                    record.draws, record.undefended = draws, found.is_undefended
+                    record.versions["defense"] = found.provenance.version
+                    record.defense_weights = defense_weights
                     record.gradient = "exact" if found.adaptive.exact else "bpda"
-                    record.probabilities = victim.gives_probabilities
-                    record.card_accuracy = card_accuracy_of(victim.network)
-                    judgings[opponent, threat, attack].append(Judging(record, pipeline, clean_key))
+                    judgings[opponent, threat, attack].append(
+                        Judging(record, pipeline, clean_key, observed)
+                    )
         for (opponent, threat, attack), cells in judgings.items():
             self._add_job(made_on, opponent, attack, threat, cells)
+
+    def _describe(
+        self, victim: Victim, surrogate: Victim | None, records: list[CellRecord]
+    ) -> None:
+        """A model file may load its own weights, so only the built network tells which it is."""
+        tensors = weights_of(victim.network)
+        for record in records:
+            record.versions["victim"] = self._provenance(victim).version
+            record.weights, record.tensors = victim.fingerprint, tensors
+            record.shuffle, record.mixes_samples = victim.shuffle, victim.mixes_samples
+            record.probabilities = victim.gives_probabilities
+            record.card_accuracy = card_accuracy_of(victim.network)
+            record.frame = str(frame_of(victim.network) or Frame())
+            if surrogate:
+                record.versions["surrogate"] = self._provenance(surrogate).version
+                record.surrogate_fails = self._fails(surrogate)
+
+    def _provenance(self, owner: Victim | Configured) -> Provenance:
+        if owner not in self._provenances:
+            parts = [owner] if isinstance(owner, Victim) else owner.parts
+            files = [FilesRead(part.fingerprint, self._store) for part in parts]
+            found = Provenance(owner.fingerprint, files)
+            if isinstance(owner, Victim) and owner.trial_logits is not None:
+                data = self._matrix.dataset.fingerprint
+                found = found.with_outputs(data, owner.trial_logits, self._store)
+            self._provenances[owner] = found
+        return self._provenances[owner]
+
+    def _observed(self, *owners: Victim | Configured) -> list[Observation]:
+        return [each for owner in owners for each in self._provenance(owner).observed]
 
     def _fails(self, surrogate: Victim) -> bool:
         """No cell judges a surrogate, so a wrong order of its classes would go unseen."""
         if surrogate not in self._failing:
             data = self._matrix.dataset
             ids = [data.ids[row] for row in data.select(_SURROGATE_CLOUDS)]
-            self._failing[surrogate] = self._referee.accuracy(surrogate, ids) < 0.5
+            with running("the trial of a surrogate"):
+                self._failing[surrogate] = self._referee.accuracy(surrogate, ids) < 0.5
         return self._failing[surrogate]
 
     def _add_record(self, record: CellRecord) -> bool:
@@ -134,17 +181,22 @@ class _MatrixPlanner:
         return True
 
     def _build(self, configured: Configured, records: list[CellRecord]) -> Victim | None:
+        culprit = f"victim {configured.label}"
         # Bad input, such as a mistyped weights file, stops the run before it starts.
         try:
             key = configured.fingerprint, self._matrix.dataset.fingerprint
-            victim = self._built.get(key) or Victim.build(configured, self._trial)
-            place(victim.network, self._plan.device)
+            with self._failures.running(culprit):
+                victim = self._built.get(key) or Victim.build(configured, self._trial)
+                place(victim.network, self._plan.device)
+        except CrashError as error:
+            self._failures.record(error, culprit, records)
+            return None
         except RobenchError:
             raise
         except FileNotFoundError as error:
             raise RobenchError(f"{configured.label}: {error}") from None
         except (Exception, SystemExit) as error:
-            self._failures.record(error, f"victim {configured.label}", records)
+            self._failures.record(error, culprit, records)
             return None
         self._check_classes(configured.label, victim)
         return self._built.setdefault(key, victim)
@@ -200,14 +252,20 @@ class _MatrixPlanner:
             )
 
     def _key(self, victim: Victim, *parts: object) -> str:
-        common = core_fingerprint(), self._matrix.dataset.fingerprint, self._matrix.seed
-        return key_of(*common, victim.fingerprint, victim.shuffle, *parts)
+        common = framework(), self._matrix.dataset.fingerprint, self._matrix.seed
+        return key_of(*common, self._provenance(victim).version, victim.shuffle, *parts)
 
     def _try(self, pipeline: Pipeline) -> _Trial:
         if (key := (pipeline.victim, pipeline.defense)) not in self._tried:
             is_random, bare = pipeline.is_random(self._trial), pipeline.is_undefended(self._trial)
             adaptive = Adaptive(pipeline, True) if bare else Adaptive.find(pipeline, self._trial)
-            self._tried[key] = _Trial(is_random, bare, adaptive)
+            provenance = self._provenance(pipeline.defense)
+            is_known = all(part.component.is_built_in for part in pipeline.defense.parts)
+            if not is_known and (logits := pipeline.trial_logits(self._trial)) is not None:
+                victim, data = pipeline.victim, self._matrix.dataset
+                context = key_of(self._provenance(victim).version, victim.shuffle, data.fingerprint)
+                provenance = provenance.with_outputs(context, logits, self._store)
+            self._tried[key] = _Trial(is_random, bare, adaptive, provenance)
         return self._tried[key]
 
     def _add_job(
@@ -233,11 +291,18 @@ class _MatrixPlanner:
             name, known = f"{attack.label} on {made_on.label}", ""
             if opponent.adaptive:
                 name, known = f"{name} behind {records[0].defense}", cells[0].clean_key
-            deciding = attack.fingerprint, str(threat), known, matrix.trace
+            version = self._provenance(attack).version
+            deciding = version, str(threat), known, matrix.trace
             key = self._key(opponent.victim, "attack", *deciding)
-            metrics = [(metric.label, metric.fingerprint) for metric in matrix.metrics]
+            metrics = [(each.label, self._provenance(each).version) for each in matrix.metrics]
+            observed = self._observed(opponent.victim, attack)
+            if opponent.adaptive:
+                observed += cells[0].observations
             for cell in cells:
+                cell.record.observations = sorted({e.key for e in (*observed, *cell.observations)})
+                cell.record.versions["attack"] = version
                 cell.record.attack_key = key
                 cell.record.key = key_of(key, cell.clean_key, metrics)
             work = opponent, attack, threat, matrix.metrics, cells, matrix.trace
-            self._plan.jobs.append(Job(name, key, self._referee, matrix.ids, *work))
+            origin = observed, self._plan.invocation
+            self._plan.jobs.append(Job(name, key, self._referee, matrix.ids, *work, *origin))

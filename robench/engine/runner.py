@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from robench.clouds import Clouds
 from robench.components.component import Configured
 from robench.draws import derive_seed
+from robench.engine import provenance
 from robench.engine.batching import Batching, is_out_of_memory
 from robench.engine.failures import Failures
 from robench.engine.isolation import isolated
@@ -32,6 +33,7 @@ _COPIED_TO_CELLS = (
     "backward_passes",
     "blind_passes",
     "attack_seconds",
+    "invocation",
 )
 
 
@@ -69,11 +71,12 @@ class Runner:
                     attacked = job.referee.attack(
                         job.attack, job.opponent, job.threat, fresh, trace=job.trace
                     )
+                provenance.record(job.observations, store)
             except (Exception, SystemExit) as error:
                 _unless_too_large(error, fresh)
                 self.stop(error, f"attack {cells[0].record.attack}", cells)
                 return
-            store.write(job.key, fresh, attacked)
+            store.write(job.key, fresh, attacked | {"invocation": [job.invocation] * len(fresh)})
             if broken := next(filter(None, attacked["violation"]), ""):
                 text = f"{job.name} breaks the threat {job.threat} ({broken})"
                 self.failures.tell(logging.WARNING, text, job.key)
@@ -103,7 +106,9 @@ class Runner:
             vote = partial(referee.votes, cell.pipeline, originals, unjudged, record.draws)
             if (votes := self._ask(cell, unjudged, "clean clouds", vote)) is None:
                 return
-            store.write(cell.clean_key, unjudged, {"votes": votes})
+            self._store(cell, store, cell.clean_key, unjudged, {"votes": votes})
+        if cell in self.stopped:
+            return
         stored, clean_votes = store.read(job.key, ids), store.read(cell.clean_key, ids)["votes"]
         clouds = Clouds(
             *(torch.from_numpy(stored[n]).to(referee.device) for n in ("points", "mask"))
@@ -129,7 +134,24 @@ class Runner:
                 self.failures.record(error, f"metric {metric.label}", [record])
                 values = np.full(len(ids), np.nan)
             columns[f"metric.{metric.label}"] = values
-        store.write(record.key, ids, columns, complete=not record.error)
+        self._store(cell, store, record.key, ids, columns, complete=not record.error)
+
+    def _store(
+        self,
+        cell: Judging,
+        store: Store,
+        key: str,
+        ids: Sequence[str],
+        columns: Columns,
+        complete: bool = True,
+    ) -> None:
+        """Store a cell's block, unless a file that it was made from has changed."""
+        try:
+            provenance.record(cell.observations, store)
+        except RobenchError as error:
+            self.stop(error, f"{cell.record.victim} behind {cell.record.defense}", [cell])
+        else:
+            store.write(key, ids, columns, complete=complete)
 
 
 def _attack_of(job: Job) -> str:

@@ -28,6 +28,8 @@ class Task:
         for cell in self.job.cells:
             parcel.fill(store, cell.clean_key, self.ids)
             parcel.fill(store, cell.record.key, self.ids, content=False)
+        for key in {key for cell in self.job.cells for key in cell.record.observations}:
+            parcel.fill(store, key, store.ids(key))
         return parcel
 
 

@@ -21,16 +21,17 @@ class Brief:
 
     command: str
     environment: Environment
+    libraries: list[str]
     device: str
     batch_size: int | None
 
 
-def introduce(device: str) -> tuple[Environment, str, str]:
+def introduce(brief: Brief) -> tuple[Environment, str, str]:
     """Its environment, and the type and name of the device that it would use."""
     from robench.engine.devices import find_device, name_of
 
-    found = find_device(device)
-    return environment(), found.type, name_of(found)
+    found = find_device(brief.device)
+    return environment(brief.libraries), found.type, name_of(found)
 
 
 def serve(brief: Brief, jobs: bytes, work: Work, threads: int) -> bytes:
@@ -39,7 +40,7 @@ def serve(brief: Brief, jobs: bytes, work: Work, threads: int) -> bytes:
 
     global _workshop
     if _workshop is None:
-        if different := differences(environment(), brief.environment):
+        if different := differences(environment(brief.libraries), brief.environment):
             raise RobenchError(different)
         with crashes.running("the code that loads the components in a worker"):
             _workshop = Workshop(jobs, brief.device, brief.batch_size)

@@ -47,10 +47,10 @@ class WorkerProcess:
         self._lock = threading.Lock()
         self._closed = self._has_jobs = False
 
-    def introduce(self, device: str) -> Any:
+    def introduce(self, brief: worker.Brief) -> Any:
         """The result of `worker.introduce`, or a `Death`."""
         self._start()
-        return self._call(worker.introduce, (device,), None)
+        return self._call(worker.introduce, (brief,), None)
 
     def serve(self, brief: worker.Brief, jobs: bytes, work: Work, threads: int) -> bytes | Death:
         """The result of `worker.serve`, unless the process dies."""

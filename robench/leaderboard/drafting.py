@@ -11,7 +11,6 @@ from robench.leaderboard.limits import measure_of
 from robench.leaderboard.privacy import public_id, without_folders
 from robench.reports.defenses import certified_of, is_registered
 from robench.reports.rows import NAMES, Cell
-from robench.store.manifest import Invocation
 
 _FROM_THE_ROW = (
     *("samples", "seed", "draws", "shuffle", "dataset_size", "fingerprint"),
@@ -19,9 +18,9 @@ _FROM_THE_ROW = (
 )
 
 
-def draft(cell: Cell, flags: list[str], made: Invocation, **known: Any) -> Entry:
+def draft(cell: Cell, flags: list[str], **known: Any) -> Entry:
     """`known` has the name and the evidence, and whatever else the run folder cannot say."""
-    record, row = cell.record, cell.row(None)
+    record, row, made = cell.record, cell.row(None), cell.made_by
     fields = {
         "robench_format": FORMAT,
         **{name: without_folders(row[name]) for name in (*NAMES, "dataset_note")},
@@ -30,8 +29,9 @@ def draft(cell: Cell, flags: list[str], made: Invocation, **known: Any) -> Entry
         "device": made.device,
         "versions": made.versions,
         "custom": [kind for kind in record.sources if not is_registered(record, kind)],
-        "weights": record.weights,
-        "weights_with_code": True,
+        "weights": record.tensors or record.weights,
+        "weights_with_code": not record.tensors,
+        "defense_weights": record.defense_weights,
         "selection": "ids",
         "draws_if_random": record.draws_if_random,
         "flags": flags,

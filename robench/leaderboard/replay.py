@@ -15,6 +15,7 @@ from torch import Tensor
 from robench import api, registry
 from robench.clouds import Clouds
 from robench.components.component import Configured
+from robench.components.weights import defense_weights_of, weights_of
 from robench.data import Dataset
 from robench.engine.devices import find_device
 from robench.engine.pipeline import Pipeline, Victim
@@ -23,7 +24,7 @@ from robench.errors import RobenchError
 from robench.leaderboard import evidence
 from robench.leaderboard.entry import Entry
 from robench.leaderboard.privacy import public_id, without_folders
-from robench.leaderboard.supplies import NotAtHandError, Supplies, defense_weights_of, weights_of
+from robench.leaderboard.supplies import NotAtHandError, Supplies
 from robench.reports.statistics import paired_p_value
 from robench.reports.worst_case import Bits
 from robench.threats.admission import admit

@@ -15,7 +15,6 @@ from robench.leaderboard.entry import Evidence
 from robench.leaderboard.site.pages import single_page
 from robench.reports.defenses import pipeline_name
 from robench.reports.rows import Cell
-from robench.store.manifest import Manifest
 
 _SAMPLES = 6
 _MOST_POINTS = 2_000_000
@@ -35,14 +34,14 @@ def run_page(
 
     if not (finished := [cell for cell in picked if cell.columns]):
         raise RobenchError(f"{folder} has no finished cell to show")
-    made, places = Manifest.read(folder).invocations[-1], set(map(place, finished))
+    places = set(map(place, finished))
     blank: dict[str, Any] = {
         "name": "run",
         "selection": "limit",
         "evidence": Evidence(sha256="0" * 64, bytes=0),
     }
     listed = [
-        Listed(draft(cell, flags[cell], made, **blank), shown=cell in finished)
+        Listed(draft(cell, flags[cell], **blank), shown=cell in finished)
         for cell in whole
         if cell.columns and place(cell) in places
     ]

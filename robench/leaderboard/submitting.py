@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from robench import registry
+from robench.components.weights import defense_weights_of, weights_of
 from robench.engine.pipeline import Victim
 from robench.errors import RobenchError
 from robench.leaderboard import evidence as evidence_files
@@ -25,7 +26,7 @@ from robench.leaderboard.folder import (
     write_record,
 )
 from robench.leaderboard.privacy import without_folders
-from robench.leaderboard.supplies import NotAtHandError, Supplies, defense_weights_of, weights_of
+from robench.leaderboard.supplies import NotAtHandError, Supplies
 from robench.reports.defenses import is_registered, unnumbered
 from robench.reports.flags import flags_of
 from robench.reports.picking import pick
@@ -119,7 +120,10 @@ def _open(runs: Sequence[str | Path]) -> tuple[dict[Cell, Manifest], dict[Cell, 
     for folder in (Path(each).expanduser() for each in runs):
         cells = cells_of(folder, manifest := Manifest.read(folder))
         manifests |= dict.fromkeys(cells, manifest)
-        flags |= flags_of(cells)
+        # An entry states its own version, and the run's other cells are not beside it.
+        flags |= {
+            cell: [f for f in own if f != "old-version"] for cell, own in flags_of(cells).items()
+        }
     return manifests, flags
 
 
@@ -176,11 +180,13 @@ class _Facts:
                 self._supplies.add_files_of(command, cell.samples.fingerprint)
         known: dict[str, Any] = {"evidence": Evidence(sha256="0" * 64, bytes=0), **said}
         record = cell.record
-        for find, *key in (
-            (self._data, record.samples),
-            (self._victim, record.victim, record.weights),
-            (self._defense, record.defense, record.versions["defense"]),
-        ):
+        questions: list[tuple[Any, ...]] = [(self._data, record.samples)]
+        if not record.tensors:  # Formats 1 and 2 do not record the hashes of the weights.
+            questions += [
+                (self._victim, record.victim, record.weights),
+                (self._defense, record.defense, record.versions["defense"]),
+            ]
+        for find, *key in questions:
             if (place := (find.__name__, *key)) not in self._known:
                 self._known[place] = {}
                 try:
@@ -188,7 +194,7 @@ class _Facts:
                 except NotAtHandError as error:
                     self._warnings[f"the entries will say less than they could: {error}"] = None
             known |= self._known[place]
-        entry = draft(cell, flags, manifest.invocations[-1], **known)
+        entry = draft(cell, flags, **known)
         named = [word for command in commands for word in command]
         suites = ["standard", *(n for n in registry.names("suites") if n in named), "quick"]
         entry.suite = suite_of(entry, suites)

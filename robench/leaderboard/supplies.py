@@ -1,6 +1,5 @@
 """The data and components that entries name. An entry's text never runs code or reads a path."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -8,14 +7,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-import torch
-from torch import nn
-
-from robench import registry
 from robench.components.catalog import Catalog, read_dataset
-from robench.components.chain import Chain, links_of
+from robench.components.chain import links_of
 from robench.components.component import Configured, Kind
-from robench.components.fingerprint import contents_of
 from robench.components.plugins import Plugins
 from robench.components.specs import parse_spec
 from robench.data import Dataset
@@ -139,25 +133,3 @@ def _is_plain_type(annotation: Any) -> bool:
     if parts := get_args(annotation):
         return all(map(_is_plain_type, parts))
     return isinstance(annotation, type) and issubclass(annotation, int | float | Enum | None)
-
-
-def weights_of(network: nn.Module) -> str:
-    """SHA-256 of its tensors alone, which no version of its code or of Python changes."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(network.state_dict().items()):
-        if isinstance(tensor, torch.Tensor):
-            digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-            flat = tensor.detach().cpu().to_dense().contiguous().view(-1)
-            digest.update(flat.view(torch.uint8).numpy().data)
-    return digest.hexdigest()
-
-
-def defense_weights_of(defense: Configured) -> str | None:
-    """SHA-256 of the files in its options, or else of the shipped checkpoint of its name."""
-    hashes: list[object] = []
-    for link in defense.links if isinstance(defense, Chain) else [defense]:
-        if paths := [value for value in link.options.values() if isinstance(value, Path)]:
-            hashes += map(contents_of, paths)
-        elif (name := link.component.name) in registry.names("checkpoints"):
-            hashes.append(registry.card("checkpoints", name)["sha256"])
-    return hashlib.sha256(repr(hashes).encode()).hexdigest() if hashes else None

@@ -10,6 +10,7 @@ from robench.reports.statistics import LEVEL, paired_p_value, wilson_interval
 _UNBOUNDED_SUCCESS = 0.9
 _FAR_UNDER_THE_CARD = 0.15
 _LOW_WITH_NO_CARD = 0.5
+_MANY_VIOLATIONS = 0.1
 
 FLAGS = {
     "no-gradient": "gradients were zero or not finite on some samples, so the attack was blind",
@@ -26,7 +27,13 @@ FLAGS = {
     "blind-surrogate": "the surrogate gets under half of the clean clouds right; check its up axis "
     "and the order of its classes",
     "low-accuracy": "clean accuracy is far under the card's, or with no card under half; check the "
-    "up axis and the order of the classes",
+    "up axis and the order of the classes, with -f none",
+    "batch-dependent": "the network's logits for a cloud depend on the rest of its batch, so it "
+    "was given one cloud at a time; check that its normalisation uses running statistics",
+    "violations": "over a tenth of the attack's clouds broke the threat and were scored as clean, "
+    "so the robust accuracy is too high",
+    "old-version": "another version of robench made these results than the newest ones beside "
+    "them; run their command again before you compare them",
 }
 
 
@@ -34,6 +41,10 @@ def flags_of(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
     """The names of each finished cell's flags. Some come from comparing it with the others."""
     finished = [cell for cell in cells if cell.columns]
     flags = {cell: list(_alone(cell)) for cell in finished}
+    for cell in _inaccurate(finished):
+        flags[cell].append("low-accuracy")
+    for cell in _outdated(finished):
+        flags[cell].append("old-version")
     rivals = defaultdict(list)
     for cell in finished:
         record = cell.record
@@ -78,11 +89,35 @@ def _alone(cell: Cell) -> Iterator[str]:
         yield "probabilities"
     if record.surrogate_fails:
         yield "blind-surrogate"
-    card = record.card_accuracy
+    if record.mixes_samples:
+        yield "batch-dependent"
+    if cell.verdicts.violations.mean() > _MANY_VIOLATIONS:
+        yield "violations"
+
+
+def _outdated(cells: Sequence[Cell]) -> list[Cell]:
+    """Those whose robench is not that of the last results on the same data."""
+    in_order = sorted(cells, key=lambda cell: cell.made_by.started)
+    newest = {cell.samples.fingerprint: cell.made_by.robench for cell in in_order}
+    return [cell for cell in cells if cell.made_by.robench != newest[cell.samples.fingerprint]]
+
+
+def _inaccurate(cells: Sequence[Cell]) -> list[Cell]:
+    """Behind a defense too, unless an undefended cell shows that the defense is the cause."""
+
+    def setting(cell: Cell) -> tuple[str, str]:
+        return cell.record.victim, cell.samples.fingerprint
+
+    low = {cell: _is_low(cell) for cell in cells}
+    sound = {setting(cell) for cell in cells if cell.record.undefended and not low[cell]}
+    return [c for c in cells if low[c] and (c.record.undefended or setting(c) not in sound)]
+
+
+def _is_low(cell: Cell) -> bool:
+    card = cell.record.card_accuracy
     least = _LOW_WITH_NO_CARD if card is None else card - _FAR_UNDER_THE_CARD
     right = cell.verdicts.clean_right
-    if record.undefended and wilson_interval(int(right.sum()), len(right))[1] < least:
-        yield "low-accuracy"
+    return wilson_interval(int(right.sum()), len(right))[1] < least
 
 
 def _together(white: Sequence[Cell], others: Sequence[Cell]) -> str:

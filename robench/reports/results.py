@@ -83,7 +83,8 @@ class Results:
     @property
     def failures(self) -> list[str]:
         """What went wrong, for each component that failed."""
-        return list(dict.fromkeys(cell.record.error for cell in self._cells if cell.record.error))
+        statuses = (cell.status for cell in self._cells)
+        return list(dict.fromkeys(reason for status, reason in statuses if status == "failed"))
 
     def table(self) -> "DataFrame":
         """One row for each cell. Rates are fractions."""
@@ -115,7 +116,7 @@ class Results:
         """One row for each sample of each finished cell."""
         from pandas import DataFrame, concat
 
-        frames = [DataFrame(cell.sample_columns()) for cell in self._cells if cell.columns]
+        frames = [DataFrame(cell.sample_columns()) for cell in self._cells if cell.judged]
         return concat(frames, ignore_index=True) if frames else DataFrame()
 
     def only(self, **names: str | Sequence[str]) -> "Results":

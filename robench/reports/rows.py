@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from robench.errors import RobenchError
 from robench.reports.statistics import rate_of, shared_ranks
 from robench.store.blocks import Blocks, Columns
-from robench.store.manifest import CellRecord, Manifest, MetricRecord, SampleList, Shard
+from robench.store.manifest import (
+    CellRecord,
+    Invocation,
+    Manifest,
+    MetricRecord,
+    Part,
+    SampleList,
+    Shard,
+)
 from robench.verdicts import Verdicts, majority
 
 Row = dict[str, Any]
@@ -25,7 +33,7 @@ _OWN_COLUMNS = """
     dataset victim defense attack threat mode seed samples rank violations forward_passes
     backward_passes seconds ms_per_sample shuffle draws status reason dataset_size dataset_note
     fingerprint id class label clean_prediction prediction robust success violation
-    surrogate target gradient flags
+    surrogate target gradient flags robench_version run_date victim_frame dataset_frame
 """
 RESERVED_COLUMNS = frozenset(_OWN_COLUMNS.split())
 
@@ -37,6 +45,7 @@ class Cell:
     record: CellRecord
     samples: SampleList
     blocks: Blocks
+    invocations: Sequence[Invocation]
     in_shard: bool = field(default=False, kw_only=True)
 
     @cached_property
@@ -47,15 +56,40 @@ class Cell:
         return len(ids) - len(self.blocks.missing(self.record.key, ids, whole=False))
 
     @cached_property
-    def columns(self) -> Columns:
+    def judged(self) -> Columns:
         """Empty unless every sample is judged: the first few are no fair sample of a failure."""
         if self.done < len(self.samples.ids):
             return {}
         return self.blocks.read(self.record.key, self.samples.ids)
 
     @cached_property
+    def columns(self) -> Columns:
+        """What its rates are computed from. Empty if they would say nothing about robustness."""
+        return {} if self.whole.only_violations else self.judged
+
+    @cached_property
     def verdicts(self) -> Verdicts:
-        return Verdicts.stored(self.columns)
+        return Verdicts.stored(self.judged)
+
+    @cached_property
+    def only_violations(self) -> bool:
+        """Whether no valid cloud was tried on any sample that there was to fool."""
+        if not self.judged:
+            return False
+        broken, correct = self.verdicts.violations, self.verdicts.clean_right
+        return bool(broken[correct].all() if correct.any() else broken.all())
+
+    @cached_property
+    def made_by(self) -> Invocation:
+        """The last command that made any of its clouds, which a later one may have reused."""
+        if "invocation" in self.judged:
+            ids = set(self.judged["invocation"])
+            candidates = [each for each in self.invocations if each.id in ids]
+        else:
+            # Formats 1 and 2 name no command, so it is the last that started before the blocks.
+            written = self.blocks.last_written(self.record.attack_key, self.ids)
+            candidates = [e for e in self.invocations if not e.id and e.started <= written]
+        return max(candidates, key=lambda each: each.started, default=self.invocations[0])
 
     @property
     def status(self) -> tuple[str, str]:
@@ -64,6 +98,9 @@ class Cell:
             return "not applicable", self.record.not_applicable
         if self.record.error:
             return "failed", self.record.error
+        if self.whole.only_violations:
+            example = next(filter(None, self.whole.judged["violation"]))
+            return "failed", f"attack {self.record.attack} gave only violations ({example})"
         if not self.columns:
             return "unfinished", f"{self.done} of {len(self.samples.ids)} samples are done"
         return "ok", ""
@@ -116,17 +153,21 @@ class Cell:
             raise RobenchError(f"the run lacks the cloud of {lost[0]}; run its command again")
         return self.blocks.read(key, ids)
 
+    @property
+    def _shared(self) -> tuple[CellRecord, SampleList, Blocks, Sequence[Invocation]]:
+        return self.record, self.samples, self.blocks, self.invocations
+
     def of_samples(self, ids: Sequence[str]) -> "Cell":
         """The part of a finished cell that is about these samples."""
         members = np.isin(self.ids, list(map(str, ids)))
-        return PartCell(self.record, self.samples, self.blocks, self, members)
+        return PartCell(*self._shared, self, members)
 
     def by_class(self) -> list["Cell"]:
         """A cell for each class; one with no results stays as it is."""
         if not self.columns or "class" in self.names:
             return [self]
         return [
-            PartCell(self.record, self.samples, self.blocks, self, self.classes == name, name)
+            PartCell(*self._shared, self, self.classes == name, name)
             for name in np.unique(self.classes).tolist()
         ]
 
@@ -136,7 +177,7 @@ class Cell:
 
     def sample_columns(self) -> dict[str, Any]:
         """What is known of each sample."""
-        stored, verdicts = self.columns, self.verdicts
+        stored, verdicts = self.judged, self.verdicts
         return {
             **self.names,
             "seed": self.record.seed,
@@ -167,7 +208,7 @@ class Cell:
         row |= dict.fromkeys(
             ("violations", "forward_passes", "backward_passes", "seconds", "ms_per_sample")
         )
-        if stored:
+        if stored := self.judged:
             row["violations"] = int(self.verdicts.violations.sum())
             row["forward_passes"] = float(stored["forward_passes"].mean())
             row["backward_passes"] = float(stored["backward_passes"].mean())
@@ -178,6 +219,9 @@ class Cell:
         row["status"], row["reason"] = self.status
         row["dataset_size"], row["dataset_note"] = self.samples.size, self.samples.note
         row["fingerprint"] = self.samples.fingerprint
+        row["victim_frame"], row["dataset_frame"] = self.record.frame, self.samples.frame
+        row["robench_version"] = self.made_by.versions.get("robench", "") if stored else ""
+        row["run_date"] = self.made_by.started[:10] if stored else ""
         return row
 
 
@@ -195,11 +239,11 @@ class PartCell(Cell):
 
     @cached_property
     def ids(self) -> list[str]:
-        return self.columns["id"].tolist()
+        return self.judged["id"].tolist()
 
     @cached_property
-    def columns(self) -> Columns:
-        return {column: values[self.members] for column, values in self.parent.columns.items()}
+    def judged(self) -> Columns:
+        return {column: values[self.members] for column, values in self.parent.judged.items()}
 
     @cached_property
     def classes(self) -> NDArray[np.str_]:
@@ -212,18 +256,24 @@ class PartCell(Cell):
 
 def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
     """The manifest's cells. Different components with one label are numbered."""
+    # In formats 1 and 2, a victim's version leaves out any weights that its file loads itself.
+    weights = {each.versions["victim"]: each.weights for each in manifest.cells if each.weights}
+
+    def identity(record: CellRecord, kind: Part) -> tuple[str, ...]:
+        version = record.versions[kind]
+        own_weights = record.weights or weights.get(version, "") if kind == "victim" else ""
+        return version, record.sources[kind], own_weights
+
     versions: dict[tuple[str, str], dict[object, None]] = defaultdict(dict)
     for record in manifest.cells:
         for kind in record.versions:
-            versions[kind, getattr(record, kind)][record.versions[kind], record.sources[kind]] = (
-                None
-            )
+            versions[kind, getattr(record, kind)][identity(record, kind)] = None
 
     def numbered(record: CellRecord) -> CellRecord:
         labels: dict[str, str] = {}
-        for kind, version in record.versions.items():
+        for kind in record.versions:
             if len(known := list(versions[kind, label := getattr(record, kind)])) > 1:
-                labels[kind] = f"{label}#{known.index((version, record.sources[kind])) + 1}"
+                labels[kind] = f"{label}#{known.index(identity(record, kind)) + 1}"
         return record.model_copy(update=labels) if labels else record
 
     blocks = Blocks(folder)
@@ -231,7 +281,13 @@ def cells_of(folder: Path, manifest: Manifest) -> list[Cell]:
     shard = manifest.invocations[-1].shard if manifest.invocations else None
     shared = shard.starts if shard and shard.count > 1 else {}
     return [
-        Cell(numbered(each), lists[each.samples], blocks, in_shard=Shard.place_of(each) in shared)
+        Cell(
+            numbered(each),
+            lists[each.samples],
+            blocks,
+            manifest.invocations,
+            in_shard=Shard.place_of(each) in shared,
+        )
         for each in manifest.cells
     ]
 

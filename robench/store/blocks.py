@@ -6,6 +6,7 @@ import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,6 +30,8 @@ def key_of(*parts: object) -> str:
 
 class Store(Protocol):
     """Where a block's work finds what is done, and leaves what it does."""
+
+    def ids(self, key: str) -> list[str]: ...
 
     def missing(self, key: str, ids: Sequence[str]) -> list[str]: ...
 
@@ -78,6 +81,11 @@ class Blocks:
         self._indexes: dict[str, _Index] = {}
         self._numbers: dict[str, int] = {}
 
+    def ids(self, key: str) -> list[str]:
+        """Every id that has a result under this key."""
+        index = self._index(key)
+        return list(index.find(list(self._numbers)))
+
     def missing(self, key: str, ids: Sequence[str], *, whole: bool = True) -> list[str]:
         """The ids with no result yet. Without `whole`, an incomplete result will do."""
         places = self._index(key).find(ids)
@@ -112,6 +120,12 @@ class Blocks:
                 pieces[name].append(array[[row for _, row in pairs]])
         order = np.argsort([position for pairs in wanted.values() for position, _ in pairs])
         return {name: stack_ragged(arrays)[order] for name, arrays in pieces.items()}
+
+    def last_written(self, key: str, ids: Sequence[str]) -> str:
+        """When the newest block of these samples was written, in UTC and ISO format."""
+        files = {file for file, _, _ in self._index(key).find(ids).values()}
+        seconds = max(((self._root / key / file).stat().st_mtime for file in files), default=0)
+        return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
     def take(self, other: "Blocks") -> None:
         """Copy from another run folder each block that has something which this one lacks."""

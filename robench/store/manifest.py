@@ -12,7 +12,7 @@ from robench.components.about import Access, Shown, Summary
 from robench.errors import RobenchError
 from robench.store.files import atomically
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "manifest.json"
 
 Part = Literal["victim", "defense", "attack", "surrogate"]
@@ -21,7 +21,7 @@ Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]*$")]
 
 
 class SampleList(BaseModel):
-    """The samples of one dataset that some cells were measured on."""
+    """The samples of one dataset that some cells were measured on, and their source's frame."""
 
     dataset: str
     note: str
@@ -29,6 +29,7 @@ class SampleList(BaseModel):
     size: int
     classes: list[str]
     ids: list[str]
+    frame: str = ""
 
 
 class MetricRecord(BaseModel):
@@ -48,6 +49,8 @@ class CellRecord(BaseModel):
 
     For each component, `sources` has a hash of how it was asked for, and `versions`
     one of its code, files and options. Labels alone can be the same for different things.
+    `weights` is a hash of the victim's code and tensors, and `tensors` one of its tensors alone.
+    `observations` has the keys under which the components' files and outputs are stored.
     """
 
     samples: Key
@@ -72,7 +75,12 @@ class CellRecord(BaseModel):
     card_accuracy: float | None = None
     shuffle: bool = False
     draws: int = 1
+    mixes_samples: bool = False
+    frame: str = ""
     weights: Key = ""
+    tensors: Key = ""
+    defense_weights: Key | None = None
+    observations: list[Key] = []
     attack_key: Key = ""
     key: Key = ""
     not_applicable: str = ""
@@ -125,13 +133,21 @@ class Shard(BaseModel):
 
 
 class Invocation(BaseModel):
-    """One command that worked in the folder."""
+    """One command that worked in the folder. Each result names the one that made it by `id`."""
 
+    id: str = ""
     command: list[str]
     started: str
     device: str
     versions: dict[str, str]
+    code: str = ""
+    libraries: dict[str, str] = {}
     shard: Shard | None = None
+
+    @property
+    def robench(self) -> tuple[str, str]:
+        """The version of robench, and the hash of its code."""
+        return self.versions.get("robench", ""), self.code
 
 
 class Manifest(BaseModel):

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 from robench.errors import RobenchError
 from robench.store.blocks import Blocks
 from robench.store.claim import claimed
 from robench.store.manifest import CellRecord, Manifest, Shard
+from robench.store.observations import disagreement
 
 logger = logging.getLogger("robench")
 
@@ -50,7 +52,7 @@ class _Part:
             "batch size": self.shard.block,
             "weights": {cell.weights for cell in cells},
             "plugins' code or options": {v for cell in cells for v in cell.versions.values()},
-            "order of cells, metrics, tracing or version of robench": self.shard.starts,
+            "order of cells, metrics, tracing or software versions": self.shard.starts,
         }
 
 
@@ -68,12 +70,23 @@ def merge_shards(folders: Sequence[Path], out: Path) -> Manifest:
         raise RobenchError("\n".join(["nothing was merged:", *problems]))
     merged = _joined(parts)
     with claimed(out) as earlier:
-        blocks = Blocks(out)
-        for folder in dict.fromkeys(part.folder for part in parts):
-            blocks.take(Blocks(folder))
+        shards, blocks = {part.folder: Blocks(part.folder) for part in parts}, Blocks(out)
+        _check_observations(merged, shards | {out: blocks})
+        for shard in shards.values():
+            blocks.take(shard)
         merged.invocations = [e for e in merged.invocations if e not in earlier.invocations]
         earlier.updated(merged, finished=True).write(out)
     return merged
+
+
+def _check_observations(merged: Manifest, folders: dict[Path, Blocks]) -> None:
+    """The same code can read different files on two machines, or on two days."""
+    keys = {key for cell in merged.cells for key in cell.observations}
+    for key in sorted(keys):
+        holders = [folder for folder, blocks in folders.items() if blocks.ids(key)]
+        for one, other in combinations(holders, 2):
+            if why := disagreement(folders[one], folders[other], key):
+                raise RobenchError(f"nothing was merged:\n{other} differs from {one}: {why}")
 
 
 def _parts_in(folder: Path) -> list[_Part]:

@@ -22,6 +22,9 @@ class Parcel:
         if held := [name for name in ids if name not in missing]:
             self._keep(key, held, source.read(key, held) if content else {})
 
+    def ids(self, key: str) -> list[str]:
+        return list(self._rows[key])
+
     def missing(self, key: str, ids: Sequence[str]) -> list[str]:
         return [name for name in ids if name not in self._rows[key]]
 

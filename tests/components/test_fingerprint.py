@@ -6,13 +6,13 @@ import pytest
 import torch
 
 import robench
-from robench.components.fingerprint import fingerprint
+from robench.components.fingerprint import Reach, fingerprint
 
 
 def defined(source, file="nowhere/main.py"):
     namespace = {"__name__": "__main__"}
     exec(compile(source, file, "exec"), namespace)
-    return fingerprint(namespace["f"])
+    return Reach((namespace["f"],), maker=namespace["f"]).fingerprint
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,8 @@ def test_a_cheat_gains_nothing_and_spoils_no_other_cell(cheat, violations):
     matrix = {"defenses": ["none", "srs"], "victims": [network], "batch_size": 4}
     results = run(attacks=[cheat, "pgd:steps=5"], **matrix)
     cheated = results.only(attack=cheat.__name__, defense="none").table().iloc[0]
-    assert (cheated.robust_accuracy, cheated.violations) == (0.8, violations)
+    assert (cheated.status, cheated.violations) == ("failed" if violations else "ok", violations)
+    assert results.only(attack=cheat.__name__, defense="none").samples().robust.mean() == 0.8
     alone = run(attacks=["pgd:steps=5"], **matrix)
     pd.testing.assert_frame_equal(verdicts(results.only(attack="pgd:steps=5")), verdicts(alone))
     assert ("violations" in str(results)) == bool(violations)

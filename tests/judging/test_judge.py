@@ -89,7 +89,7 @@ def test_if_defenses_layout_with_a_subset_from_the_command_line(data, pushed, tm
     line = f"--plugin {plugin} judge {tmp_path / 'pgd.npz'} -d blobs -v sign --out {out}"
     result = CliRunner().invoke(main, f"{line} -t linf=0.1 -t linf=0.05 --format json".split())
     rows = [(r["attack"], r["success_rate"], r["violations"]) for r in json.loads(result.stdout)]
-    assert rows == [("pgd", 0.5, 0), ("pgd", 0, 4)]
+    assert rows == [("pgd", 0.5, 0), ("pgd", None, 4)]
     assert "targets are not used" in caplog.text and "read as (x, -z, y)" in caplog.text
     assert len(robench.load(out).table()) == 2
 

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from robench import registry
 from robench.cli import main
+from robench.leaderboard import claims
 
 PLUGIN = """
 from pathlib import Path
@@ -66,6 +67,7 @@ def cli(tmp_path, monkeypatch):
     (tmp_path / "toy.py").write_text(PLUGIN)
     card = registry.card
     monkeypatch.setattr(registry, "card", lambda kind, name: SUITES.get(name) or card(kind, name))
+    claims._matrices.cache_clear()
 
     def call(line, status=0, plugin="--plugin toy.py"):
         monkeypatch.setattr("sys.argv", words := ["robench", *shlex.split(f"{plugin} {line}")])
@@ -73,7 +75,8 @@ def cli(tmp_path, monkeypatch):
         assert result.exit_code == status, result.output
         return result.output
 
-    return call
+    yield call
+    claims._matrices.cache_clear()
 
 
 @pytest.fixture

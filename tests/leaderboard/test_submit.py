@@ -23,7 +23,7 @@ def entries(board="board"):
 def test_entries_have_the_rows_figures_and_their_commands_make_them_again(cli):
     threats = "-t linf=0.1 -t dropped=3 -t added=2 -t linf=0.1,targeted"
     attacks = "-a push -a random -a saliency-drop"
-    cli(f"run -d blobs -v sign {attacks} -f proving -f shaken+sor {threats} --limit 6 --out run")
+    cli(f"run -d blobs -v sign {attacks} -f proving -f shaken+sor {threats} --limit 6 --out run", 1)
     cli("submit run --name lab --to board")
     rows = [r for r in json.loads(robench.load("run").render("json")) if r["status"] == "ok"]
     assert len(entries()) == len(rows) > 8

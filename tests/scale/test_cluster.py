@@ -122,3 +122,21 @@ def test_the_extra_is_named_if_dask_is_not_installed(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(robench.RobenchError, match=r"pip install '\.\[cluster\]'"):
         run(scheduler="tcp://127.0.0.1:1")
+
+
+def test_a_worker_with_an_old_helper_module_computes_with_the_commands(
+    start, address, tmp_path, monkeypatch
+):
+    for folder, sign in ((tmp_path / "old", -1), (tmp_path / "new", 1)):
+        folder.mkdir()
+        (folder / "step_sign.py").write_text(f"SIGN = {sign}")
+    monkeypatch.syspath_prepend(tmp_path / "new")
+
+    def attack(model, batch, threat):
+        from step_sign import SIGN
+
+        return push(model, batch, threat, by=0.1 * SIGN)
+
+    options = "--nthreads", "1", "--no-nanny", "--preload", "step_sign"
+    start("worker", address, *options, PYTHONPATH=str(tmp_path / "old"))
+    assert run(attacks=[attack], scheduler=address).table().robust_accuracy.item() == 0.4
