@@ -83,7 +83,7 @@ def test_bad_files(path, spoil, message):
     [
         ("{", "not JSON"),
         ([], "no format number"),
-        ({"format": 2, "classes": 7}, "format 2, newer"),
+        ({"format": 3, "classes": 7}, "format 3, newer"),
         ({"format": 1, "classes": "ab"}, "not a list of names"),
         ({"format": 1, "classes": ["a", "a"]}, "a class twice"),
         ({"format": 1, "classes": ["a"]}, "1 classes but has 2 logits"),

@@ -66,6 +66,7 @@ def dgcnn(
     weights: Path | None = None,
     neighbours: PositiveInt | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: PositiveFloat | None = None,
 ) -> DGCNN:
     """DGCNN: edge convolutions on a neighbour graph that is rebuilt at every layer.
@@ -75,10 +76,14 @@ def dgcnn(
             ModelNet40 weights. Left out, those too, but `robench train` then starts from scratch.
         neighbours: The graph's k. Left out, the card's, or else 20.
         up: The axis that was up in training. Left out, the card's, or else found by trial.
+        mirrored: Whether it was trained on mirror images, as in `up=y,mirrored=true` for the
+            papers' ModelNet files. Left out, the card's, or else found by trial.
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     checkpoint = renamed(open_checkpoint("dgcnn", weights, classes), _IF_DEFENSE_KEYS)
     k = neighbours or (checkpoint.options if checkpoint else {}).get("neighbours", _USUAL_K)
     if not isinstance(k, int) or k < 1:
         raise robench.RobenchError(f"dgcnn: neighbours must be a positive whole number, not {k!r}")
-    return assemble(partial(DGCNN, neighbours=k), checkpoint, classes, up, scale, last="linear3")
+    return assemble(
+        partial(DGCNN, neighbours=k), checkpoint, classes, up, mirrored, scale, last="linear3"
+    )

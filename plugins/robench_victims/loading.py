@@ -57,13 +57,15 @@ def assemble(
     checkpoint: checkpoints.Checkpoint | None,
     classes: Sequence[str],
     up: checkpoints.Axis | None,
+    mirrored: bool | None,
     scale: float | None,
     last: str = "fc3",
 ) -> Network:
     """A network to train on `classes`. Without any, the checkpoint's own, ready to be attacked."""
     if checkpoint is None:
         network = build(len(classes))
-        network.classes, network.frame = classes, checkpoints.Frame(up or "z", scale or 1.0)
+        network.classes = classes
+        network.frame = robench.Frame(up or "z", scale or 1.0, bool(mirrored))
         return network
     count = checkpoint.class_count(f"{last}.weight")
     # The initial weights are thrown away, so they should not advance the caller's generator.
@@ -72,7 +74,9 @@ def assemble(
     checkpoint.restore(trained)
     trained.eval().requires_grad_(False)
     name = checkpoint.path.name
-    checkpoints.settle(trained, count, name, recorded=checkpoint.frame, up=up, scale=scale)
+    checkpoints.settle(
+        trained, count, name, recorded=checkpoint.frame, up=up, mirrored=mirrored, scale=scale
+    )
     if not classes:
         return trained
     network = build(len(classes))

@@ -120,6 +120,7 @@ def pct(
     *,
     weights: Path | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: PositiveFloat | None = None,
 ) -> PCT:
     """PCT: self-attention among embedded neighbourhoods. It needs weights=FILE.
@@ -128,8 +129,10 @@ def pct(
         weights: A checkpoint with PCT_Pytorch's keys. None ships, so only `robench train` goes
             without it.
         up: The axis that was up in training. Left out, the card's, or else found by trial.
+        mirrored: Whether it was trained on mirror images, as in `up=y,mirrored=true` for the
+            papers' ModelNet files. Left out, the card's, or else found by trial.
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     public = "github.com/Strawberry-Eat-Mango/PCT_Pytorch"
     checkpoint = open_checkpoint("pct", weights, classes, public)
-    return assemble(PCT, checkpoint, classes, up, scale, last="linear3")
+    return assemble(PCT, checkpoint, classes, up, mirrored, scale, last="linear3")

@@ -96,6 +96,7 @@ def pointconv(
     *,
     weights: Path | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: PositiveFloat | None = None,
 ) -> PointConv:
     """PointConv: continuous convolutions, weighted by the density of the points.
@@ -104,6 +105,8 @@ def pointconv(
         weights: A checkpoint with IF-Defense's or its authors' keys, or `shipped` for the
             ModelNet40 weights. Left out, those too, but `robench train` then starts from scratch.
         up: The axis that was up in training. Left out, the card's, or else found by trial.
+        mirrored: Whether it was trained on mirror images, as in `up=y,mirrored=true` for the
+            papers' ModelNet files. Left out, the card's, or else found by trial.
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     checkpoint = open_checkpoint("pointconv", weights, classes)
@@ -112,4 +115,4 @@ def pointconv(
         normals=has_shape(checkpoint, "sa1.mlp_convs.0.weight", 64, 6),
         inverse_density=has_shape(checkpoint, "sa1.densitynet.mlp_convs.0.weight", 16),
     )
-    return assemble(build, checkpoint, classes, up, scale)
+    return assemble(build, checkpoint, classes, up, mirrored, scale)

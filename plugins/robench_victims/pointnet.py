@@ -120,6 +120,7 @@ def pointnet(
     *,
     weights: Path | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: PositiveFloat | None = None,
 ) -> PointNet:
     """PointNet: layers shared by all points, two learned alignments and one max pool.
@@ -128,6 +129,8 @@ def pointnet(
         weights: A checkpoint with yanx27's or IF-Defense's keys, or `shipped` for the
             ModelNet40 weights. Left out, those too, but `robench train` then starts from scratch.
         up: The axis that was up in training. Left out, the card's, or else found by trial.
+        mirrored: Whether it was trained on mirror images, as in `up=y,mirrored=true` for the
+            papers' ModelNet files. Left out, the card's, or else found by trial.
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     checkpoint = renamed(open_checkpoint("pointnet", weights, classes), _IF_DEFENSE_KEYS)
@@ -136,10 +139,10 @@ def pointnet(
         normals=has_shape(checkpoint, "feat.conv1.weight", 64, 6),
         aligns_features=not checkpoint or any(".fstn." in key for key in checkpoint.tensors),
     )
-    return assemble(build, checkpoint, classes, up, scale)
+    return assemble(build, checkpoint, classes, up, mirrored, scale)
 
 
 @robench.about(citation="Madry et al., ICLR 2018, on PointNet", order_dependent=False)
 def pointnet_pgd() -> PointNet:
     """PointNet, adversarially trained on ModelNet40 with PGD at linf=0.05."""
-    return assemble(PointNet, robench.checkpoints.shipped("pointnet-pgd"), (), None, None)
+    return assemble(PointNet, robench.checkpoints.shipped("pointnet-pgd"), (), None, None, None)

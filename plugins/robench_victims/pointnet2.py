@@ -60,6 +60,7 @@ def pointnet2(
     weights: Path | None = None,
     radius: float | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: PositiveFloat | None = None,
 ) -> PointNet2:
     """PointNet++ (single scale): small PointNets on balls round farthest-point samples.
@@ -69,6 +70,8 @@ def pointnet2(
             ModelNet40 weights. Left out, those too, but `robench train` then starts from scratch.
         radius: The first level's ball radius. Left out, the checkpoint's own, or else 0.2.
         up: The axis that was up in training. Left out, the card's, or else found by trial.
+        mirrored: Whether it was trained on mirror images, as in `up=y,mirrored=true` for the
+            papers' ModelNet files. Left out, the card's, or else found by trial.
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     checkpoint = open_checkpoint("pointnet2", weights, classes)
@@ -80,4 +83,4 @@ def pointnet2(
         raise robench.RobenchError(f"pointnet2: radius must be a positive number, not {radius!r}")
     normals = has_shape(checkpoint, "sa1.mlp_convs.0.weight", 64, 6)
     build = partial(PointNet2, radius=radius, normals=normals)
-    return assemble(build, checkpoint, classes, up, scale)
+    return assemble(build, checkpoint, classes, up, mirrored, scale)

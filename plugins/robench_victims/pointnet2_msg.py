@@ -87,6 +87,7 @@ def pointnet2_msg(
     *,
     weights: Path | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: PositiveFloat | None = None,
 ) -> PointNet2MSG:
     """PointNet++ (multi-scale): balls of three sizes round each sample. It needs weights=FILE.
@@ -95,9 +96,13 @@ def pointnet2_msg(
         weights: A checkpoint with yanx27's keys. None ships, so only `robench train` goes
             without it.
         up: The axis that was up in training. Left out, the card's, or else found by trial.
+        mirrored: Whether it was trained on mirror images, as in `up=y,mirrored=true` for the
+            papers' ModelNet files. Left out, the card's, or else found by trial.
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     public = "github.com/yanx27/Pointnet_Pointnet2_pytorch"
     checkpoint = open_checkpoint("pointnet2-msg", weights, classes, public)
     normals = has_shape(checkpoint, "sa1.conv_blocks.0.0.weight", 32, 6)
-    return assemble(partial(PointNet2MSG, normals=normals), checkpoint, classes, up, scale)
+    return assemble(
+        partial(PointNet2MSG, normals=normals), checkpoint, classes, up, mirrored, scale
+    )

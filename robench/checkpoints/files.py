@@ -20,7 +20,8 @@ from robench.checkpoints.checkpoint import Checkpoint, bad_file, frame_of
 from robench.errors import RobenchError
 from robench.store.files import atomically
 
-FORMAT = 1
+# Format 2 adds `mirrored`, which a reader of format 1 would silently ignore.
+FORMAT = 2
 _CARD_KEY = "robench"
 
 # A safetensors file starts with its header's length, which can look like anything else.
@@ -112,7 +113,7 @@ def save(
         classes: Class names in the order of the logits.
         options: The architecture's options, as JSON values.
         training: How the weights came about, as JSON values.
-        frame: The up axis and scale of its training. Left out, a built-in victim's own.
+        frame: The frame of its training. Left out, a built-in victim's own.
     """
     path = Path(path).expanduser()
     state = weights.state_dict() if isinstance(weights, nn.Module) else weights
@@ -157,7 +158,8 @@ def _read_card(path: Path, text: str | None) -> dict[str, Any]:
         raise bad_file(path, "has a card whose training is not a JSON object")
     up = card.get("up", training.get("up"))
     try:
-        frame = Frame(up or "z", card.get("scale", 1.0)) if up or "scale" in card else None
+        frame = Frame(up or "z", card.get("scale", 1.0), card.get("mirrored", False))
     except RobenchError as error:
         raise bad_file(path, f"has a card whose {error}") from None
-    return {"classes": tuple(classes), "options": options, "training": training, "frame": frame}
+    recorded = frame if up or card.keys() & {"scale", "mirrored"} else None
+    return {"classes": tuple(classes), "options": options, "training": training, "frame": recorded}

@@ -1,7 +1,11 @@
-"""Finding out a network's up axis and classes, where no card records them.
+"""Finding out a network's frame and classes, where no card records them.
 
-Public checkpoints hold neither, and a wrong guess costs most of the accuracy without any error. So
-the network classifies a few of the default dataset's shapes, stood on each likely axis.
+Public checkpoints hold neither, and a wrong guess costs accuracy without any error. So the network
+classifies a few of the default dataset's shapes, with each likely axis up.
+
+Nearly all shapes are symmetric, so handedness shows only in the way that they face: the two y-up
+frames differ by a swap of front and back. Most of ModelNet's chairs face the way that the built-in
+ones do, and a network that was trained without rotations is less sure of a reversed chair.
 """
 
 import logging
@@ -25,6 +29,9 @@ _SHAPES = 16
 _AT_ONCE = 4
 # The chance that a network of other classes passes.
 _FLUKE = 1e-3
+_CHAIRS = 8
+# In mean cross-entropy. Networks that were trained with random mirrors stay below 0.05.
+_CLEAR_LOSS_GAP = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ def settle(
     *,
     recorded: Frame | None = None,
     up: Axis | None = None,
+    mirrored: bool | None = None,
     scale: float | None = None,
     quiet: bool = False,
 ) -> None:
@@ -56,13 +64,52 @@ def settle(
         name: What the warning calls it.
         recorded: The frame on its checkpoint's card.
         up: The axis that the user gave.
+        mirrored: The handedness that the user gave.
         scale: The scale that the user gave.
         quiet: Warn only if the trial changes something.
     """
     usual = recorded or Frame()
-    frame = network.frame = Frame(up or usual.up, usual.scale if scale is None else scale)
-    if recorded or (up and network.classes):
+    frame = network.frame = Frame(
+        up or usual.up, usual.scale if scale is None else scale, bool(mirrored)
+    )
+    if mirrored is None and recorded and frame.up == recorded.up:
+        network.frame = replace(frame, mirrored=recorded.mirrored)
         return
+    if not (recorded or (up and network.classes)):
+        _infer_axis_and_classes(network, logits, name, up, quiet)
+    is_y_up = network.frame.up == "y"
+    if mirrored is None and is_y_up and registry.mirrored_when_y_up(network.classes, logits):
+        _infer_handedness(network, name)
+
+
+def _infer_handedness(network: Any, name: str) -> None:
+    """The papers' frame, unless the network clearly prefers chairs that were rotated instead."""
+    frame, gaps = network.frame, torch.zeros(1)
+    if "chair" in network.classes:
+        shapes, label = _shapes(), network.classes.index("chair")
+        chairs = shapes.points[shapes.labels == shapes.classes.index("chair")][:_CHAIRS]
+        mirror, rotation = (
+            _logits(network, replace(frame, mirrored=each), chairs) for each in (True, False)
+        )
+        if mirror is not None and rotation is not None:
+            gaps = (rotation.log_softmax(1) - mirror.log_softmax(1))[:, label]
+    # The median keeps one odd chair from deciding.
+    is_rotated = bool(min(gaps.mean(), gaps.median()) > _CLEAR_LOSS_GAP)
+    network.frame = replace(frame, mirrored=not is_rotated)
+    if is_rotated:
+        logger.warning(
+            "%s is taken to have mirrored=false, unlike the papers' ModelNet files: it recognises "
+            "the built-in chairs better when they are rotated to y up than when they are mirrored.",
+            name,
+        )
+    else:
+        logger.warning("%s is taken to have mirrored=true, like the papers' ModelNet files.", name)
+
+
+def _infer_axis_and_classes(
+    network: Any, logits: int, name: str, up: Axis | None, quiet: bool
+) -> None:
+    frame = network.frame
     trials = list(_trials(network, logits, frame, [up] if up else _LIKELY_AXES))
     best = max((each for each in trials if each.convincing), key=lambda t: t.right, default=None)
     network.frame = replace(frame, up=best.up) if best else frame
@@ -89,21 +136,22 @@ def settle(
 
 
 def _trials(network: Any, logits: int, frame: Frame, axes: Sequence[Axis]) -> Iterator[_Trial]:
-    for dataset, classes in _class_lists(network).items():
+    for classes, dataset in _class_lists(network).items():
         if len(classes) != logits or not (rows := _rows_among(classes)):
             continue
         labels = np.array([classes.index(_shapes().classes[at]) for at in _shapes().labels[rows]])
         for up in axes:
-            network.frame = replace(frame, up=up)
-            right = int((_predictions(network, _shapes().points[rows]) == labels).sum())
+            scores = _logits(network, replace(frame, up=up), _shapes().points[rows])
+            right = 0 if scores is None else int((scores.argmax(1).numpy() == labels).sum())
             yield _Trial(dataset, classes, up, right, _beats_chance(right, len(set(labels))))
 
 
-def _class_lists(network: Any) -> dict[str, tuple[str, ...]]:
+def _class_lists(network: Any) -> dict[tuple[str, ...], str]:
+    """Each list of classes that the network may have, and the first dataset that has it."""
     if network.classes:
-        return {"its card": tuple(network.classes)}
-    cards = {name: registry.card("datasets", name) for name in registry.names("datasets")}
-    return {name: tuple(card.get("classes", ())) for name, card in cards.items()}
+        return {tuple(network.classes): "its card"}
+    names = sorted(registry.names("datasets"), reverse=True)
+    return {tuple(registry.card("datasets", name)["classes"]): name for name in names}
 
 
 def _rows_among(classes: Sequence[str]) -> list[int]:
@@ -127,15 +175,16 @@ def _shapes() -> Dataset:
     return dataset(registry.card("suites", "default")["dataset"])
 
 
-def _predictions(network: Any, clouds: np.ndarray) -> np.ndarray:
-    """None is right where it fails, as one that takes another number of points does."""
+def _logits(network: Any, frame: Frame, clouds: np.ndarray) -> torch.Tensor | None:
+    """None if the network fails, as one that takes another number of points does."""
+    network.frame = frame
     device = next(network.parameters(), torch.empty(0)).device
     with isolated(0, device, gradients=False):
         try:
             logits = [network(part) for part in torch.tensor(clouds, device=device).split(_AT_ONCE)]
         except Exception:
-            return np.full(len(clouds), -1)
-    return torch.cat(logits).argmax(dim=1).cpu().numpy()
+            return None
+    return torch.cat(logits).float().cpu()
 
 
 def _beats_chance(right: int, classes: int) -> bool:

@@ -81,6 +81,7 @@ def planned(victim: Configured, trainer: Trainer) -> dict[str, Any]:
         "dataset": trainer.samples.described(),
         "recipe": recipe,
         "up": frame(network).up,
+        "mirrored": frame(network).mirrored,
         "versions": {name: version(name) for name in ("robench", "torch")},
     }
 

@@ -147,14 +147,17 @@ def y_up(tmp_path):
 def test_y_up_is_found_out_said_and_kept_by_fine_tuning(y_up, tmp_path, caplog):
     points, shipped = clouds(2, 50), robench.victim("pointnet")
     assert_close(
-        robench.victim("pointnet", weights=y_up)(points), shipped(points), atol=1e-3, rtol=0
+        robench.victim("pointnet", weights=y_up, mirrored=False)(points),
+        shipped(points),
+        atol=1e-3,
+        rtol=0,
     )
     assert "best_model.pth is taken to have up=y and the classes of modelnet40" in caplog.text
     assert robench.victim("pointnet", weights=y_up, up="z").frame.up == "z"
     out = tmp_path / "tuned.safetensors"
     robench.train(f"pointnet:weights={y_up},scale=2", heights(3), out, epochs=1, progress=False)
-    assert checkpoints.load(out).frame == checkpoints.Frame("y", 2)
-    assert robench.victim("pointnet", weights=out).frame == checkpoints.Frame("y", 2)
+    assert checkpoints.load(out).frame == checkpoints.Frame("y", 2, mirrored=True)
+    assert robench.victim("pointnet", weights=out).frame == checkpoints.Frame("y", 2, mirrored=True)
 
 
 def test_an_axis_that_cannot_be_found_out_is_said_to_be_assumed(tmp_path, caplog):

@@ -16,7 +16,7 @@ class Adapted(nn.Module):
 
     Attributes:
         module: The user's network.
-        frame: The up axis and scale that it is given its clouds in.
+        frame: The frame that it is given its clouds in.
         classes: The names of the logits; empty if unknown.
         architecture_options: What a checkpoint's card keeps, to build the network again.
     """

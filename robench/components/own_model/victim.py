@@ -27,6 +27,7 @@ _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _OPTIONS: dict[str, Any] = {
     "weights": Path | None,
     "up": Axis | None,
+    "mirrored": bool | None,
     "scale": PositiveFloat | None,
     "channels_first": bool | None,
     "normals": bool | None,
@@ -102,6 +103,7 @@ class OwnModel:
             checkpoint.path.name if checkpoint else self.name,
             recorded=checkpoint.frame if checkpoint else recorded,
             up=options.get("up"),
+            mirrored=options.get("mirrored"),
             scale=options.get("scale"),
             quiet=not checkpoint and (bool(classes) or working.convention == Convention()),
         )
