@@ -73,7 +73,7 @@ def hardware(device: str) -> str:
 @click.command(help=__doc__)
 @click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
 @click.option("--device", default="cpu", show_default=True, help="cpu, cuda or cuda:1.")
-@click.option("--dataset", default="modelnet40", show_default=True)
+@click.option("--dataset", default="modelnet40-random", show_default=True)
 @click.option("--full", is_flag=True, help="Run every step of every attack.")
 @click.option("--smoke", is_flag=True, help="Only see that it runs; the figures mean nothing.")
 @click.option("--shapes", type=click.IntRange(1), help="For each whole run; a GPU wants hundreds.")

@@ -1,5 +1,6 @@
 """The data that ships with robench: dataset cards, checkpoints and suites."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from importlib.resources import files
@@ -9,6 +10,8 @@ from typing import Any, Literal
 from robench.errors import RobenchError, did_you_mean
 
 Section = Literal["checkpoints", "datasets", "suites"]
+
+_OLD_NAME = re.compile(r"(modelnet10-of-)?modelnet40(?=(-train)?(-\d+pts)*(:|$))")
 
 
 def folder(section: Section) -> Path:
@@ -43,3 +46,18 @@ def mirrored_when_y_up(classes: Sequence[str], count: int = 0) -> bool:
         for each in (card("datasets", name) for name in names("datasets"))
         if each.get("mirrored_when_y_up")
     )
+
+
+def current_name(text: str, *, note: str = "", fingerprint: str = "") -> str:
+    """A stored dataset name or spec as it is today, given the data's note or fingerprint.
+
+    Up to 0.3.0, `modelnet40` stood for the copy that is now `modelnet40-random` too.
+    """
+    if not (old := _OLD_NAME.match(text)):
+        return text
+    copies = card("datasets", "modelnet40-random")["copies"]
+    if not any(note.startswith(c["note"]) or fingerprint == c["fingerprint"] for c in copies):
+        return text
+    suffix, _, options = text[old.end() :].partition(":")
+    kept = ",".join(each for each in options.split(",") if not re.match("(up|mirrored)=", each))
+    return f"{old[0]}-random{suffix}:{kept}".removesuffix(":")

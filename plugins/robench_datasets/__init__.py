@@ -9,7 +9,7 @@ import robench
 def robench_datasets() -> dict[str, Callable[..., "robench.Dataset"]]:
     from robench_datasets.files import files
     from robench_datasets.hdf5 import hdf5
-    from robench_datasets.modelnet import modelnet10, modelnet40
+    from robench_datasets.modelnet import modelnet10, modelnet40, modelnet40_random
     from robench_datasets.scanobjectnn import scanobjectnn
     from robench_datasets.shapenet import shapenet_part
     from robench_datasets.shapes import shapes
@@ -18,6 +18,7 @@ def robench_datasets() -> dict[str, Callable[..., "robench.Dataset"]]:
         "shapes": shapes,
         "hdf5": hdf5,
         "modelnet40": modelnet40,
+        "modelnet40-random": modelnet40_random,
         "modelnet10": modelnet10,
         "shapenet-part": shapenet_part,
         "scanobjectnn": scanobjectnn,

@@ -1,5 +1,7 @@
 """ModelNet40 and ModelNet10."""
 
+import logging
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import PositiveInt
@@ -8,9 +10,13 @@ import robench
 from robench import registry
 from robench_datasets.common import Split
 from robench_datasets.layouts.plan import Request
+from robench_datasets.sources.home import home_of, local_copy
+from robench_datasets.sources.random_copy import NAME as RANDOM
 from robench_datasets.stored.loading import load
 
 _CITATION = registry.card("datasets", "modelnet40")["citation"]
+
+logger = logging.getLogger("robench")
 
 
 @robench.about(citation=_CITATION)
@@ -22,7 +28,7 @@ def modelnet40(
     up: robench.Axis | None = None,
     mirrored: bool | None = None,
 ) -> robench.Dataset:
-    """ModelNet40, as HDF5 files, resampled text or the original meshes.
+    """ModelNet40 as the papers use it: HDF5 files, resampled text or the original meshes.
 
     Args:
         path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/modelnet40`, or a
@@ -33,7 +39,45 @@ def modelnet40(
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
     """
-    return load(path, Request(split, points, up, card="modelnet40", mirrored=mirrored))
+    data = load(path, Request(split, points, up, card="modelnet40", mirrored=mirrored))
+    if path is None and _is_random_copy(data):
+        logger.warning(
+            "%s holds %s, and tables say so. For the papers' copy, rename it to %s.",
+            *(local_copy("modelnet40"), RANDOM, RANDOM),
+        )
+    return data
+
+
+@robench.about(citation=_CITATION)
+def modelnet40_random(
+    *, path: Path | None = None, split: Split = "test", points: PositiveInt | None = None
+) -> robench.Dataset:
+    """ModelNet40 as random surface samples: the copy of robench's weights and leaderboards.
+
+    Args:
+        path: The source's `<class>/<split>/*.npy` folders, a zip archive of them, or an HDF5 copy.
+            By default `$ROBENCH_DATA/modelnet40-random`, or a download.
+        split: Which part to read.
+        points: Keep the first this many points of each cloud, as in `points=512`. By default all
+            1,024.
+    """
+    request = Request(split, points, card=RANDOM)
+    # Before it had a name of its own, users kept it as `modelnet40`.
+    if not (path or local_copy(RANDOM)) and (other := local_copy("modelnet40")):
+        with suppress(robench.RobenchError):
+            if other.name.lower() == "modelnet40" and _is_random_copy(data := load(other, request)):
+                return data
+    path = path or home_of(RANDOM)
+    if not _is_random_copy(data := load(path, request)):
+        raise robench.RobenchError(
+            f"{path} is not the {split} split of {RANDOM}: a shape is missing or differs. "
+            "Download it again, or open other data by its plain path"
+        )
+    return data
+
+
+def _is_random_copy(data: robench.Dataset) -> bool:
+    return data.note in (copy["note"] for copy in registry.card("datasets", RANDOM)["copies"])
 
 
 @robench.about(citation=_CITATION)

@@ -6,10 +6,9 @@ from typing import Literal
 
 import robench
 from robench import registry
+from robench.io import FilePath, Tree
 from robench_datasets.common import CloudSize, Split
 from robench_datasets.layouts.plan import Request
-from robench_datasets.sources.places import Place
-from robench_datasets.sources.tree import Tree
 from robench_datasets.stored.loading import load
 
 Variant = Literal["pb_t50_rs", "obj_bg", "obj_only"]
@@ -47,7 +46,7 @@ def scanobjectnn(
     return load(path, Request(split, points, card="scanobjectnn"), partial(_pick, variant, split))
 
 
-def _pick(variant: Variant, split: Split, tree: Tree) -> tuple[list[Place], str]:
+def _pick(variant: Variant, split: Split, tree: Tree) -> tuple[list[FilePath], str]:
     folder, ending = _FILES[variant]
     name = f"{'training' if split == 'train' else split}_{ending}"
     homes = {key: key.parent.name or tree.name for key in tree.named(name)}

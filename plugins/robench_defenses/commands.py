@@ -12,7 +12,7 @@ _SOLIDS = "shapes:split=train,points=4096,per_class=100"
 _RECIPES = {
     "dup-net": ("upsampler", _SOLIDS, 10),
     "if-defense": ("occupancy", _SOLIDS, 10),
-    "pointguard": ("subset_classifier", "modelnet40:split=train", 80),
+    "pointguard": ("subset_classifier", "modelnet40-random:split=train", 80),
 }
 
 

@@ -30,7 +30,7 @@ _AT_ONCE = 4
 # The chance that a network of other classes passes.
 _FLUKE = 1e-3
 _CHAIRS = 8
-# In mean cross-entropy. Networks that were trained with random mirrors stay below 0.05.
+# In mean cross-entropy. Networks that were trained with random mirrors stay below 0.02.
 _CLEAR_LOSS_GAP = 0.25
 
 

@@ -20,6 +20,7 @@ from pydantic import (
 
 from robench.errors import RobenchError
 from robench.leaderboard.limits import limits_of, measure_of, spelled
+from robench.leaderboard.migration import migrated
 from robench.reports.statistics import rate_of
 from robench.reports.worst_case import Bits
 from robench.store.blocks import key_of
@@ -157,6 +158,12 @@ class Entry(_Strict):
             raise ValueError("a surrogate belongs to transfer mode, and only there")
         if self.draws not in (1, self.draws_if_random):
             raise ValueError("draws must be 1 or draws_if_random")
+        return self
+
+    @model_validator(mode="after")
+    def _with_current_names(self) -> Self:
+        for field, value in migrated(dict(self)).items():
+            setattr(self, field, value)
         return self
 
     @classmethod

@@ -58,7 +58,8 @@ class Supplies:
         if not isinstance(wanted, str) or parse_spec(wanted)[0] != name:
             name, options = data.name, []
         spec = ":".join([name, ",".join(options)]).removesuffix(":")
-        self._data.setdefault(data.fingerprint, (data, spec * (name in self._names("dataset"))))
+        spec = registry.current_name(spec, note=data.note) * (name in self._names("dataset"))
+        self._data.setdefault(data.fingerprint, (data, spec))
 
     def _names(self, kind: Kind) -> set[str]:
         return {component.name for component in self._catalog.all(kind)}
@@ -68,7 +69,10 @@ class Supplies:
         for flag, text in pairwise(command):
             with suppress(RobenchError, OSError):
                 if flag in ("-d", "--dataset") and fingerprint not in self._data:
-                    self._load_once(text)
+                    # Under its old name, other data would be downloaded.
+                    is_a_path = "path=" in text or Path(text).exists()
+                    renamed = registry.current_name(text, fingerprint=fingerprint)
+                    self._load_once(text if is_a_path else renamed)
                 elif flag in ("-v", "--victim") and parse_spec(text)[0] in self._names("victim"):
                     self._add("victim", text)
                 elif flag in ("-f", "--defense"):
@@ -82,6 +86,7 @@ class Supplies:
     def dataset(self, fingerprint: str, text: str) -> tuple[Dataset, str]:
         """The data with this fingerprint, and the registered text that gives it, if any does."""
         if fingerprint not in self._data:
+            text = registry.current_name(text, fingerprint=fingerprint)
             with suppress(RobenchError, OSError):
                 self._registered("dataset", text)
                 self._load_once(text)

@@ -2,12 +2,22 @@ import h5py
 import numpy as np
 import pytest
 
+from robench import registry
+
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path_factory, monkeypatch):
     """Each test starts with no data and an empty cache."""
     monkeypatch.setenv("ROBENCH_DATA", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setenv("ROBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def edit_card(monkeypatch):
+    """Replaces fields of a dataset's card."""
+    card, edits = registry.card, {}
+    monkeypatch.setattr(registry, "card", lambda kind, name: card(kind, name) | edits.get(name, {}))
+    return lambda name, **fields: edits.setdefault(name, {}).update(fields)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 
 import h5py
@@ -63,7 +64,20 @@ def test_the_default_folder(write, tmp_path, monkeypatch):
     assert names_of(modelnet10()) == ["bathtub", "bed", "chair", "bed"]
 
 
-@pytest.mark.parametrize("card", ["modelnet40", "modelnet10"])
+def test_the_papers_files_are_known_by_their_checksums(write, tmp_path, edit_card):
+    paths = [write(f"ply_data_test{number}.h5", label=[0, 8, 35, 39]) for number in (0, 1)]
+    sums = [f"md5:{hashlib.md5(path.read_bytes()).hexdigest()}" for path in paths]
+    edit_card("modelnet40", files={"test": sums})
+    for read in (modelnet40(path=tmp_path), hdf5(path=tmp_path)):
+        assert (read.name, read.note) == ("modelnet40", "test split; the papers' files")
+    assert hdf5(path=paths[1]).note == "test split; 1 of the papers' 2 files"
+    assert modelnet10(path=tmp_path).name == "modelnet10-of-modelnet40"
+    assert modelnet40(path=tmp_path, mirrored=False).note == "maybe not the papers' copy"
+    write("ply_data_test1.h5")
+    assert modelnet40(path=tmp_path).note == "maybe not the papers' copy"
+
+
+@pytest.mark.parametrize("card", ["modelnet40-random", "modelnet10"])
 def test_notes_on_cards_fit_a_table(card):
     copies = registry.card("datasets", card)["copies"]
     assert all(len(copy["note"]) < 70 for copy in copies)
@@ -72,11 +86,11 @@ def test_notes_on_cards_fit_a_table(card):
 @pytest.mark.parametrize(
     ("reader", "folder", "options", "name", "count"),
     [
-        (modelnet40, "modelnet40", {}, "modelnet40", 2468),
-        (hdf5, "modelnet40", {"points": 512}, "modelnet40-512pts", 2468),
-        (modelnet40, "modelnet40", {"split": "train"}, "modelnet40-train", 9843),
+        (modelnet40, "modelnet40", {}, "modelnet40-random", 2468),
+        (hdf5, "modelnet40", {"points": 512}, "modelnet40-random-512pts", 2468),
+        (modelnet40, "modelnet40", {"split": "train"}, "modelnet40-random-train", 9843),
         (modelnet10, "modelnet10", {}, "modelnet10", 899),
-        (modelnet10, "modelnet40", {}, "modelnet10-of-modelnet40", 908),
+        (modelnet10, "modelnet40", {}, "modelnet10-of-modelnet40-random", 908),
     ],
 )
 def test_known_copies(shared, reader, folder, options, name, count):
@@ -89,7 +103,7 @@ def test_known_copies(shared, reader, folder, options, name, count):
 def test_a_copy_is_known_by_its_contents(shared, tmp_path):
     path = shutil.copyfile(shared / "data/modelnet40/test.h5", tmp_path / "mine.h5")
     read = hdf5(path=path)
-    assert read.name == "modelnet40"
+    assert read.name == "modelnet40-random"
     with h5py.File(path, "a") as file:
         np.testing.assert_array_equal(read.points, file["data"])
         file["label"][0] = 1

@@ -1,42 +1,69 @@
 """Finding a published dataset when no path is given."""
 
+import hashlib
 import os
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
 
 from robench import RobenchError, registry
-from robench_datasets.sources.places import reading
+from robench.io import reading
+from robench_datasets.sources import random_copy
 
 
-def home_of(name: str) -> Path:
-    """The dataset in the data folder, under any name that it is known by; fetched if absent."""
-    card = registry.card("datasets", name)
-    root = Path(os.environ.get("ROBENCH_DATA") or user_data_path("robench")).expanduser()
-    with reading(root):
+def data_folder() -> Path:
+    return Path(os.environ.get("ROBENCH_DATA") or user_data_path("robench")).expanduser()
+
+
+def local_copy(name: str) -> Path | None:
+    """The dataset in the data folder, under any name that it is known by."""
+    with reading(root := data_folder()):
         present = sorted(root.iterdir()) if root.is_dir() else []
-    for known in (name, *card["folders"]):
+    for known in (name, *registry.card("datasets", name)["folders"]):
         for path in present:
             if path.name.lower().removesuffix(".zip") == known.lower() and not _is_empty(path):
                 return path
+    return None
 
-    url, cause = card["fetch"], "its authors give it out on request"
-    target = root / (url.rpartition("/")[2] if "checksums" in card else name)
-    if "checksums" in card and os.environ.get("ROBENCH_OFFLINE"):
+
+def home_of(name: str) -> Path:
+    """The dataset in the data folder, to which it is downloaded if it is absent."""
+    if path := local_copy(name):
+        return path
+    card, root = registry.card("datasets", name), data_folder()
+    url, target = card["fetch"], root / card.get("archive", name)
+    if "archive" not in card:
+        cause = "its authors give it out on request"
+    elif os.environ.get("ROBENCH_OFFLINE"):
         cause = "ROBENCH_OFFLINE is set"
-    elif "checksums" in card:
+    else:
         from robench_datasets.sources.download import DownloadError, download
 
+        mirror = os.environ.get("ROBENCH_MIRROR")
+        source = f"{mirror.rstrip('/')}/{target.name}" if mirror else url
         try:
-            download(url, target, card["checksums"])
+            download(source, target, partial(_is_intact, card))
         except DownloadError as error:
-            cause = f"the download failed ({error})"
+            cause = f"the download{' from ROBENCH_MIRROR' * bool(mirror)} failed ({error})"
         else:
             return target
     raise RobenchError(
         f"{name} is not in {root}, and {cause}. Fetch it from {url} and keep it as {target}, "
         f"or name your copy: {name}:path=FOLDER, or ROBENCH_DATA for the folder of all datasets"
     )
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_intact(card: dict[str, Any], archive: Path) -> bool:
+    if "sha256" in card:
+        return bool(sha256_of(archive) == card["sha256"])
+    return random_copy.is_intact(archive)
 
 
 def _is_empty(path: Path) -> bool:

@@ -8,10 +8,17 @@ import numpy as np
 from robench import Dataset, Frame, RobenchError, registry
 from robench_datasets.common import USUAL_POINTS
 from robench_datasets.layouts.plan import Request
-from robench_datasets.sources.home import home_of
+from robench_datasets.sources import random_copy
+from robench_datasets.sources.home import home_of, sha256_of
 from robench_datasets.stored import frame
+from robench_datasets.stored.cache import cached
 from robench_datasets.stored.contents import Contents
-from robench_datasets.stored.copies import has_published_classes, known_copy
+from robench_datasets.stored.copies import (
+    has_archive_name,
+    has_published_classes,
+    known_copy,
+    published_copy,
+)
 from robench_datasets.stored.opening import Picker, contents_at
 from robench_datasets.stored.reader import USUAL_PREFIX
 from robench_datasets.stored.relabelling import relabelled
@@ -20,10 +27,31 @@ from robench_datasets.stored.relabelling import relabelled
 def load(path: Path | None, request: Request, pick: Picker | None = None) -> Dataset:
     """Read a file, a folder or an archive; with no path, the request's published dataset."""
     path = Path(path).expanduser() if path else home_of(request.card or "")
-    contents = contents_at(path, request, pick)
+    contents = _contents_at(path, request, pick)
+    # Read in another frame than their own, the files no longer give the papers' clouds.
+    as_stored = request.up in (None, contents.up or "z") and request.mirrored in (
+        None,
+        bool(contents.mirrored),
+    )
+    if published := as_stored and published_copy(contents.checksums, request.split):
+        remarks = (published.note, *contents.remarks)
+        contents = replace(contents, name=published.name, remarks=remarks)
     if request.card:
         contents = relabelled(contents, request.card, path)
-    return _named(_with_frame(contents, request), request.points, path)
+    return _named(_with_frame(contents, request), request.points, path, bool(published))
+
+
+def _contents_at(path: Path, request: Request, pick: Picker | None) -> Contents:
+    may_be_a_source = (path.is_dir() or path.suffix.lower() == ".zip") and not request.label
+    if may_be_a_source and (contents := random_copy.read(path, request.split)):
+        return contents
+    if not (has_archive_name(path) and path.is_file()):
+        return contents_at(path, request, pick)
+
+    def with_checksum() -> Contents:
+        return replace(contents_at(path, request, pick), checksums=(f"sha256:{sha256_of(path)}",))
+
+    return cached((path.resolve(), request, "with checksum"), (), [path], with_checksum)
 
 
 def _with_frame(contents: Contents, request: Request) -> Contents:
@@ -38,10 +66,11 @@ def _with_frame(contents: Contents, request: Request) -> Contents:
     return replace(contents, up=up, mirrored=mirrored, remarks=remarks)
 
 
-def _named(contents: Contents, points: int | None, path: Path) -> Dataset:
+def _named(contents: Contents, points: int | None, path: Path, is_published: bool) -> Dataset:
     stored = contents.points.shape[1]
     is_converted = contents.scale is not None
     usual = USUAL_POINTS if is_converted and points else min(stored, USUAL_POINTS)
+    usual = stored if contents.keep_all_points else usual
     if points and points > stored:
         raise RobenchError(
             f"{path}: points={points}, but its clouds have {stored}; ask for at most that many"
@@ -53,8 +82,9 @@ def _named(contents: Contents, points: int | None, path: Path) -> Dataset:
         name, note = copy
     else:
         looks_published = has_published_classes(dataset) or USUAL_PREFIX in contents.name
+        is_doubtful = looks_published and not (is_published or contents.keep_all_points)
         remarks = (
-            "maybe not the papers' copy" if looks_published else "",
+            "maybe not the papers' copy" if is_doubtful else "",
             "z up assumed" if contents.up is None else "",
             *contents.remarks,
             dataset.note,
