@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from robench import registry
 from robench.components.catalog import Catalog, read_dataset
 from robench.components.chain import links_of
 from robench.components.component import Configured, Kind

@@ -4,10 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, PositiveInt, StringConstraints, ValidationError
+from pydantic import BaseModel, PositiveInt, StringConstraints, ValidationError, model_validator
 
+from robench import registry
 from robench.components.about import Access, Shown, Summary
 from robench.errors import RobenchError
 from robench.store.files import atomically
@@ -30,6 +31,13 @@ class SampleList(BaseModel):
     classes: list[str]
     ids: list[str]
     frame: str = ""
+
+    @model_validator(mode="after")
+    def _with_current_name(self) -> Self:
+        self.dataset = registry.current_name(
+            self.dataset, note=self.note, fingerprint=self.fingerprint
+        )
+        return self
 
 
 class MetricRecord(BaseModel):

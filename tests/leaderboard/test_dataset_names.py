@@ -1,4 +1,4 @@
-"""Entries of 0.3.0 call the random copy of ModelNet40 `modelnet40`."""
+"""Entries and runs of 0.3.0 call the random copy of ModelNet40 `modelnet40`."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,7 @@ import robench
 from robench import registry
 from robench.leaderboard.entry import Entry
 from robench.leaderboard.supplies import NotAtHandError, Supplies
+from tests import toys
 
 SHIPPED = Path(__file__).parents[2] / "leaderboards"
 (FGM,) = SHIPPED.glob("by-robench/pointnet-none-fgm-*.json")
@@ -67,3 +68,12 @@ def test_an_old_run_does_not_download_the_papers_copy(monkeypatch):
     with pytest.raises(NotAtHandError):
         supplies.dataset(fingerprint, "modelnet40")
     assert asked == ["modelnet40-random"]
+
+
+def test_an_old_run_is_reported_under_the_new_name(tmp_path):
+    toys.run(out=tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    for samples in manifest["sample_lists"].values():
+        samples.update(dataset="modelnet40", note=NOTE)
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert robench.load(tmp_path).table().dataset.tolist() == ["modelnet40-random"]
