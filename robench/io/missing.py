@@ -16,16 +16,14 @@ _NEIGHBOURS = 256
 def without_missing_returns(shape: Shape) -> Shape:
     """The shape with only measured, finite points. A mesh keeps all its vertices.
 
-    Scanners store a missing return as three NaN or infinite values, or as (0, 0, 0).
+    Scanners store a missing return as (0, 0, 0), or with a NaN or infinite coordinate.
     """
     points = shape.points
     x, y, z = points.T
-    missing = np.zeros(len(points), bool)
-    if shape.triangles is None:
-        missing = ~(np.isfinite(x) | np.isfinite(y) | np.isfinite(z))
-    if not (valid := missing | (np.isfinite(x) & np.isfinite(y) & np.isfinite(z))).all():
+    missing = ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z))
+    if shape.triangles is not None and missing.any():
         raise BadFileError(
-            f"point {valid.argmin() + 1} has a NaN or infinite coordinate; remove such points"
+            f"vertex {missing.argmax() + 1} has a NaN or infinite coordinate; repair the mesh"
         )
     zero = (x == 0) & (y == 0) & (z == 0)
     if shape.triangles is None and zero.any():

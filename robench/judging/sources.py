@@ -164,7 +164,7 @@ def _cloud_files(tree: io.Tree) -> dict[str, io.FilePath]:
 
 
 def _index_rows(file: io.FilePath, present: Collection[str]) -> list[dict[str, str]]:
-    lines = io.read_text(file).splitlines()
+    lines = io.read_text(file).splitlines(keepends=True)
     lines = list(dropwhile(lambda line: not _INDEX_HEADER.search(line), lines))
     delimiter = max(",;\t", key="".join(lines[:1]).count)
     with io.parsing("CSV"):

@@ -51,6 +51,7 @@ MESHES = {
     "binary.stl": exported("stl"),
     "solid.stl": b"solid" + exported("stl")[5:],
     "text.stl": exported("stl_ascii"),
+    "box.glb": exported("glb"),
 }
 CLOUDS = {
     "text.pcd": pcd(Encoding.ASCII),
@@ -129,7 +130,7 @@ def npy_header(shape):
     [
         ("a.ply", "", "empty"),
         ("a.off", "<!DOCTYPE html>", "a web page"),
-        ("a.xyz", ROWS + "nan 0 0\n", "point 21 has a NaN"),
+        ("a.obj", "v 0 0 0\nv 1 nan 0\nv 0 1 0\nf 1 2 3\n", "vertex 2 has a NaN"),
         ("a.xyz", "nan nan nan\n0 0 0\n" * 20, "all its points are missing"),
         ("a.xyz", "1 2 3\n4 5 6\n", "too few points"),
         ("a.xyz", "1 2 3\n" * 20, "coincide"),

@@ -66,6 +66,21 @@ def test_ply_layouts_that_plyfile_writes(tmp_path, form, odd):
     np.testing.assert_array_equal(mesh.points[mesh.triangles], BOX.triangles)
 
 
+@pytest.mark.parametrize("text", [True, False])
+def test_ply_triangle_strips(tmp_path, text):
+    vertices = PlyElement.describe(np.rec.fromarrays(POINTS.T, names="x,y,z"), "vertex")
+    strips = np.array([([0, 1, 2, 3, -1, 4, 5, 6, -1],)], [("vertex_indices", "i4", 9)])
+    PlyData([vertices, PlyElement.describe(strips, "tristrips")], text).write(tmp_path / "a.ply")
+    assert read_shape(tmp_path / "a.ply").triangles.tolist() == [[0, 1, 2], [3, 2, 1], [4, 5, 6]]
+
+
+def test_ply_columns_of_types_that_only_trimesh_writes(put):
+    extra = {"segment": np.arange(8, dtype="i8"), "weight": np.ones(8, "f2")}
+    box = trimesh.Trimesh(BOX.vertices, BOX.faces, vertex_attributes=extra)
+    assert b"float16" in (data := box.export(file_type="ply"))
+    np.testing.assert_array_equal(read_shape(put("a.ply", data)).points, BOX.vertices)
+
+
 def test_a_written_cloud_is_read_by_another_library(tmp_path):
     write_cloud(tmp_path / "a.ply", POINTS)
     np.testing.assert_array_equal(trimesh.load(tmp_path / "a.ply").vertices, POINTS)

@@ -40,7 +40,9 @@ def opened(tmp_path):
 
 @pytest.mark.parametrize(
     ("suffix", "mark"),
-    [(suffix, 0) for suffix in WRITERS] + [(suffix, np.nan) for suffix in list(WRITERS)[:-1]],
+    [(suffix, 0) for suffix in WRITERS]
+    + [(suffix, np.nan) for suffix in list(WRITERS)[:-1]]
+    + [(".pcd", [0, 0, np.nan]), (".ply", np.inf)],
 )
 def test_a_scan_is_the_same_without_its_missing_returns(opened, suffix, mark):
     data = opened(np.insert(SCAN, [0, 0, *range(5, 200, 3)], mark, axis=0), suffix)

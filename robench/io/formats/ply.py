@@ -19,6 +19,8 @@ from robench.io.shape import XYZ, Shape, check_count, from_fields
 SUFFIXES = (".ply",)
 
 _CORNERS = ("vertex_indices", "vertex_index")
+# trimesh writes these types, which plyfile lacks. Unused columns only need a type of their size.
+_UNKNOWN_COLUMN = re.compile(r"property (u?int64|float16) (?!n?[xyz]\n)")
 _ELEMENT = re.compile(r"^element (\S+) (-?\d{1,18})$", re.M)
 
 
@@ -30,12 +32,17 @@ def read(file: FilePath) -> Shape:
     counts = {name: int(count) for name, count in _ELEMENT.findall(header)}
     for name, count in counts.items():
         check_count(count, f"{name} rows")
-    if counts.get("tristrips"):
-        raise BadFileError("triangle strips are not read; save it with plain faces")
     if not counts.get("vertex"):
         return Shape(np.empty((0, 3)))
-    with parsing("PLY"):
-        return _from_text(header, lines, counts) if body is None else _from_binary(header, body)
+    if body is None:
+        with parsing("PLY"):
+            return _from_text(header, lines, counts)
+    # plyfile reads an element at once only from a real file, which it maps into memory.
+    with TemporaryFile() as stream:
+        stream.writelines([header.encode(), body])
+        del body
+        with parsing("PLY"):
+            return _from_binary(stream)
 
 
 def write(points: NDArray[np.float32]) -> bytes:
@@ -54,26 +61,26 @@ def _header(lines: Lines) -> str:
         if words[:1] not in (["comment"], ["obj_info"]):
             kept.append(" ".join(words) + "\n")
         if words == ["end_header"]:
-            # plyfile has no 64-bit integers. Other columns can be skipped as doubles.
-            return re.sub(r"property u?int64 (?![xyz]\n)", "property double ", "".join(kept))
+            return _UNKNOWN_COLUMN.sub(_same_size, "".join(kept))
     raise cut_short("no `end_header`")
 
 
-def _from_binary(header: str, body: memoryview) -> Shape:
-    # plyfile reads an element at once only from a real file, and if it is told the lists' length.
-    with TemporaryFile() as stream:
-        stream.writelines([header.encode(), body])
-        ply = _read_uniform(stream, 3) or _read_uniform(stream, 4)
-        if not ply:
-            stream.seek(0)
-            ply = PlyData.read(stream)
-        if stream.read().strip(b"\0\r\n "):
-            raise BadFileError("it holds more than its header declares; write it again")
-        return _shape(ply)
+def _same_size(column: re.Match[str]) -> str:
+    return "property ushort " if column[1] == "float16" else "property double "
+
+
+def _from_binary(stream: IO[bytes]) -> Shape:
+    ply = _read_uniform(stream, 3) or _read_uniform(stream, 4)
+    if not ply:
+        stream.seek(0)
+        ply = PlyData.read(stream)
+    if stream.read().strip(b"\0\r\n "):
+        raise BadFileError("it holds more than its header declares; write it again")
+    return _shape(ply)
 
 
 def _read_uniform(stream: IO[bytes], corners: int) -> PlyData | None:
-    """None unless every face has this many corners."""
+    """Read all faces at once, which is many times faster. None unless all have this size."""
     lengths = dict.fromkeys(_CORNERS, corners) | {"texcoord": 2 * corners}
     stream.seek(0)
     try:
@@ -90,10 +97,11 @@ def _from_text(header: str, lines: Lines, counts: dict[str, int]) -> Shape:
         element.name: [p.name for p in element.properties if isinstance(p, PlyListProperty)]
         for element in elements
     }
-    if lists["vertex"] or not set(lists.get("face", [])[:1]) <= set(_CORNERS):
+    has_corners_first = set(lists.get("face", [])[:1]) <= set(_CORNERS)
+    if lists["vertex"] or not has_corners_first or counts.get("tristrips"):
         return _shape(PlyData.read(StringIO(header + "\n".join(lines))))
 
-    # The usual layout is read as OFF is, in a quarter of plyfile's time.
+    # The usual layout is read as OFF is, several times faster than by plyfile.
     corners: Any = ((), ())
     for element in elements:
         names, count = [each.name for each in element.properties], counts[element.name]
@@ -109,6 +117,8 @@ def _from_text(header: str, lines: Lines, counts: dict[str, int]) -> Shape:
 
 def _shape(ply: PlyData) -> Shape:
     cloud = from_fields(np.asarray(ply["vertex"].data))
+    if "tristrips" in ply and ply["tristrips"].count:
+        return cloud._replace(triangles=_from_strips(ply["tristrips"]))
     if "face" not in ply or not ply["face"].count:
         return cloud
     faces = ply["face"][_corner_list(ply["face"])]
@@ -117,6 +127,16 @@ def _shape(ply: PlyData) -> Shape:
     else:
         corners, sizes = np.concatenate(faces), np.fromiter(map(len, faces), int)
     return cloud._replace(triangles=triangulate(cloud.points, corners, sizes))
+
+
+def _from_strips(element: PlyElement) -> NDArray[np.int64]:
+    from trimesh.util import triangle_strips_to_faces
+
+    # A -1 separates two strips of one row.
+    corners = np.concatenate([np.append(-1, row) for row in element[_corner_list(element)]])
+    check_count(len(corners), "triangles")
+    strips = [part[1:] for part in np.split(corners, np.flatnonzero(corners < 0)) if len(part) > 3]
+    return np.asarray(triangle_strips_to_faces(strips), np.int64)
 
 
 def _corner_list(faces: PlyElement) -> str:
