@@ -77,7 +77,8 @@ def test_ply_triangle_strips(tmp_path, text):
 def test_ply_columns_of_types_that_only_trimesh_writes(put):
     extra = {"segment": np.arange(8, dtype="i8"), "weight": np.ones(8, "f2")}
     box = trimesh.Trimesh(BOX.vertices, BOX.faces, vertex_attributes=extra)
-    assert b"float16" in (data := box.export(file_type="ply"))
+    data = box.export(file_type="ply")
+    assert b"float16" in data
     np.testing.assert_array_equal(read_shape(put("a.ply", data)).points, BOX.vertices)
 
 

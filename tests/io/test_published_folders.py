@@ -18,7 +18,7 @@ def modelnet40_c(tmp_path, clouds):
     return tmp_path
 
 
-@pytest.mark.parametrize("name", ["lidar_1"])
+@pytest.mark.parametrize("name", ["lidar_1", "upsampling_5"])
 def test_a_file_of_modelnet40_c_has_its_labels_frame_and_all_its_points(modelnet40_c, name):
     data = robench.dataset(str(path := modelnet40_c / f"data_{name}.npy"))
     assert [data.classes[label] for label in data.labels] == ["chair", "airplane", "xbox"]
