@@ -102,6 +102,18 @@ def test_las_keeps_map_coordinates_and_notices_a_cut(tmp_path, clouds, name, poi
         read_shape(path)
 
 
+def test_damaged_counts_in_laz_are_refused_before_its_library_sees_them(tmp_path):
+    file = laspy.create()
+    file.x, file.y, file.z = POINTS.T
+    file.write(path := tmp_path / "a.laz")
+    whole = path.read_bytes()
+    (table,) = struct.unpack_from("<q", whole, laspy.read(path).header.offset_to_point_data)
+    for at in (103, table + 7):
+        path.write_bytes(whole[:at] + b"\xff" + whole[at + 1 :])
+        with pytest.raises(RobenchError, match="more records than it has room for"):
+            read_shape(path)
+
+
 TRIANGLE = np.float32([[0, 0, 0], [1, 0, 0], [0, 2, 0]])
 
 
