@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from robench.reports.results import load as load
     from robench.surrogate import Surrogate as Surrogate
     from robench.text import text_of as text_of
+    from robench.threats.limit import Limit as Limit
     from robench.threats.threat import Threat as Threat
     from robench.training.card import Trained as Trained
     from robench.training.command import train as train
@@ -58,6 +59,7 @@ _HOMES = {
     "Forecast": "reports.forecast",
     "Frame": "base.frames",
     "ImageModel": "images",
+    "Limit": "threats.limit",
     "Model": "model",
     "Progress": "reports.progress",
     "Ranking": "ranking",

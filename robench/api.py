@@ -197,10 +197,12 @@ def dataset(name: str | Path, /, **options: Any) -> Dataset:
     return read_dataset(component("dataset", Use(name, None, options)))
 
 
-def _threat(given: Any) -> Threat:
+def _threat(given: Any, plugins: Plugins) -> Threat:
     if isinstance(given, Threat):
         return given
-    return Threat(**given) if isinstance(given, dict) else Threat.parse(str(given))
+    if isinstance(given, dict):
+        given = ",".join(f"{name}={value}" for name, value in given.items() if value is not None)
+    return Threat.parse(str(given), plugins)
 
 
 def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) -> Matrix:
@@ -208,18 +210,17 @@ def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) ->
     victims = [catalog.resolve("victim", each) for each in choices.victims]
     attacks = [catalog.resolve("attack", each) for each in choices.attacks]
     defenses = [catalog.resolve("defense", each) for each in choices.defenses]
-    threats = [_threat(each) for each in choices.threats]
+    threats = [_threat(each, catalog.plugins) for each in choices.threats]
     if choices.targeted:
         threats = [threat.model_copy(update={"targeted": True}) for threat in threats]
     surrogates = [catalog.resolve("victim", each) for each in choices.surrogates]
     if surrogates and choices.adaptive:
         raise RobenchError("a run has one mode: choose adaptive, or surrogates")
     metrics = [catalog.resolve("metric", each.name) for each in catalog.all("metric")]
-    for metric in metrics:
-        if metric.label in RESERVED_COLUMNS:
-            raise RobenchError(
-                f"a metric cannot be called '{metric.label}': a column has that name"
-            )
+    # A limit's distance is a metric too.
+    for name in [*(each.label for each in metrics), *(n for each in threats for n in each.limits)]:
+        if name in RESERVED_COLUMNS:
+            raise RobenchError(f"a metric cannot be called '{name}': a column has that name")
     key = choices.dataset if isinstance(choices.dataset, str) else id(choices.dataset)
     if key not in datasets:
         datasets[key] = read_dataset(catalog.resolve("dataset", choices.dataset))

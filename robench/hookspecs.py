@@ -19,9 +19,9 @@ def robench_victims() -> Components:  # type: ignore[empty-body]
     attribute (names, in the order of its logits), labels are matched to it by name.
 
     For `robench train`, a victim with a parameter named `classes` (not an option; give it the
-    default `()`) is handed the dataset's class names, and returns a network to train for them. The
+    default `()`) receives the dataset's class names, and returns a network to train for them. The
     module may have `training_loss(points, labels)`, which replaces cross-entropy, and
-    `architecture_options`, a mapping that goes on the checkpoint's card.
+    `architecture_options`, a mapping that goes on the checkpoint's model card.
     """
 
 
@@ -31,7 +31,7 @@ def robench_attacks() -> Components:  # type: ignore[empty-body]
 
     It is called once for each batch, with a `Model`, a `Batch` and a `Threat`. It returns a tensor
     `[B, M, 3]`, a list of `[M, 3]` tensors, or `Clouds`. Row `i` is point `i`, added points
-    follow, and dropped points are told by the mask of `Clouds` or by exact match.
+    follow, and dropped points are identified by the mask of `Clouds` or by exact match.
     """
 
 
@@ -40,8 +40,8 @@ def robench_defenses() -> Components:  # type: ignore[empty-body]
     """Return defenses by name: `defense(points, *, options) -> clouds`.
 
     It maps `[B, N, 3]` to a tensor `[B, M, 3]`, a list of `[M, 3]` tensors, or `Clouds`. With a
-    parameter named `draws` it is handed `Draws`, and counts as random. With one named `model` it
-    is handed the victim as a function from clouds to logits, and returns logits itself.
+    parameter named `draws` it receives `Draws`, and counts as random. With one named `model` it
+    receives the victim as a function from clouds to logits, and returns logits itself.
     """
 
 
@@ -49,7 +49,7 @@ def robench_defenses() -> Components:  # type: ignore[empty-body]
 def robench_metrics() -> Components:  # type: ignore[empty-body]
     """Return metrics by name: `metric(clean, attacked, verdicts) -> values`.
 
-    Every metric is taken in every cell, from the clean tensor `[B, N, 3]`, the attacked `Clouds`
+    Every metric is computed in every cell, from the clean tensor `[B, N, 3]`, the attacked `Clouds`
     and the `Verdicts`. It returns one value for each sample; NaN leaves a sample out.
     """
 
@@ -58,7 +58,7 @@ def robench_metrics() -> Components:  # type: ignore[empty-body]
 def robench_datasets() -> Components:  # type: ignore[empty-body]
     """Return datasets by name: `dataset(*, options) -> Dataset`.
 
-    One that declares `about(opens=...)` also serves plain paths, through its option `path`.
+    One that declares `about(opens=...)` also reads plain paths, through its option `path`.
     """
 
 
@@ -72,8 +72,18 @@ def robench_rankings() -> Components:  # type: ignore[empty-body]
 
 
 @hookspec
+def robench_limits() -> Components:  # type: ignore[empty-body]
+    """Return limits by name: subclasses of `robench.Limit`.
+
+    A threat can then name one, alone or with other limits, as in `-t NAME=10,l2=0.5`. Such a limit
+    allows points to move. A name has lowercase letters, digits and underscores, and cannot be that
+    of a built-in limit.
+    """
+
+
+@hookspec
 def robench_commands() -> Components:  # type: ignore[empty-body]
-    """Return Click commands by name, to stand beside the built-in ones.
+    """Return Click commands by name, to add to the built-in ones.
 
     It is called for `robench --help`, so import what a command needs when it runs. There,
     `robench.victim`, `robench.dataset` and `robench.run` know the `--plugin` files too, and a

@@ -76,7 +76,7 @@ def _iterates(
         return toolkit.loss_gradient(model, points, batch.labels, lambda logits, _: loss(logits))
 
     clean, reviews = batch.points, checkpoints(steps)
-    noise = toolkit.steepest(threat, batch.draws.normal(*clean.shape[1:]))
+    noise = toolkit.steepest(threat, batch.draws.normal(*clean.shape[1:]), points=clean)
     points = before = threat.project(clean, clean + noise)
     logits, gradient = slope(points)
     value = reviewed = loss(logits)
@@ -86,7 +86,9 @@ def _iterates(
     rate, rises = torch.full_like(clean[:, :1, :1], 2.0), torch.zeros_like(value)
     halved = torch.ones_like(value, dtype=torch.bool)
     for step in range(1, steps + 1):
-        ahead = threat.project(clean, points + rate * toolkit.steepest(threat, gradient))
+        ahead = threat.project(
+            clean, points + rate * toolkit.steepest(threat, gradient, points=points)
+        )
         if step > 1:
             ahead = threat.project(clean, points.lerp(ahead, 0.75) + 0.25 * (points - before))
         before, points = points, ahead

@@ -34,6 +34,5 @@ def pgd(
     start = None
     # Under a count of points, noise would choose which of them move.
     if random_start and threat.moved is None:
-        noise = batch.draws.normal(*batch.points.shape[1:])
-        start = batch.points + toolkit.steepest(threat, noise) / 2
+        start = toolkit.random_start(threat, batch.points, batch.draws)
     return toolkit.ascend(model, batch, threat, steps=steps, step_size=travel / steps, start=start)

@@ -25,7 +25,8 @@ def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
     if threat.moved is not None:
         noise *= toolkit.top_points(draws.uniform(size), threat.moved)[..., None]
     new = in_unit_ball(draws, threat.added or 0)
-    points = threat.project(clean, torch.cat([clean + toolkit.steepest(threat, noise), new], 1))
+    moved = clean + toolkit.steepest(threat, noise, points=clean)
+    points = threat.project(clean, torch.cat([moved, new], 1))
     mask = torch.ones_like(points[..., 0], dtype=torch.bool)
     order = draws.uniform(size)
     # Dropping opens gaps, so under a Chamfer or Hausdorff limit fewer drops may have to do.

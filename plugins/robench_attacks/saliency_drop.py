@@ -40,7 +40,7 @@ def saliency_drop(
         scores = _saliency(model, Clouds(clean, kept), batch.labels, alpha)
         chosen = toolkit.top_points(scores.where(untried, -torch.inf), min(at_once, count - done))
         untried &= ~chosen
-        if threat.chamfer is not None or threat.hausdorff is not None:
+        if threat.drops_affect_distances:
             chosen &= toolkit.admitted(threat, clean, Clouds(clean, kept & ~chosen))[:, None]
         kept = kept & ~chosen
     return Clouds(clean, kept)

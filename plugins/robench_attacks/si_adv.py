@@ -34,7 +34,7 @@ def si_adv(
     """
     threat, aim = threat.or_else(linf=0.16), toolkit.Aim.of(batch, threat)
     clean, points = batch.points, batch.points.clone()
-    length = step_size * toolkit.steepest(threat, torch.ones_like(clean[:1])).norm()
+    length = step_size * toolkit.typical_step(threat, clean).norm()
     rows = torch.arange(len(batch), device=clean.device)
     for _ in range(steps):
         logits, gradient = toolkit.aim_gradient(

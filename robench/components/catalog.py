@@ -32,13 +32,13 @@ class Catalog:
     """Everything that the plugins bring. A kind's hook is called when that kind is first needed."""
 
     def __init__(self, plugins: Plugins) -> None:
-        self._plugins = plugins
+        self.plugins = plugins
         self._by_kind: dict[Kind, dict[str, list[Component]]] = {}
 
     def _named(self, kind: Kind) -> dict[str, list[Component]]:
         if kind not in self._by_kind:
             named = defaultdict(list)
-            for name, function, origin in self._plugins.offers(f"robench_{kind}s"):
+            for name, function, origin in self.plugins.offers(f"robench_{kind}s"):
                 named[name].append(Component(kind, name, function, origin, chosen_by(origin)))
             self._by_kind[kind] = dict(named)
         return self._by_kind[kind]

@@ -11,7 +11,7 @@ from robench.clouds import Clouds
 from robench.draws import Draws
 from robench.engine.isolation import isolated
 from robench.engine.pipeline import Pipeline
-from robench.threats.distances import closest
+from robench.threats.geometry import closest
 
 # From under the spacing of points to a usual budget, so that some cross a grid's cells.
 _TRIAL_STEPS = (0.005, 0.03)

@@ -19,6 +19,7 @@ from robench.engine.adaptive import Adaptive
 from robench.engine.devices import host_of, place
 from robench.engine.environment import framework
 from robench.engine.failures import Failures
+from robench.engine.limit_metrics import metrics_under
 from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline, Victim
 from robench.engine.plan import Job, Judging, Matrix, Plan
@@ -27,6 +28,7 @@ from robench.engine.referee import Referee
 from robench.errors import CheckpointError, RobenchError
 from robench.store.blocks import Store, key_of
 from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleList
+from robench.threats.builtin import BUILT_IN
 from robench.threats.threat import Threat
 
 _TRIAL_CLOUDS = 2
@@ -61,6 +63,7 @@ class _MatrixPlanner:
         self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim], store: Store
     ) -> None:
         self._plan, self._matrix, self._failures = plan, matrix, plan.failures
+        self._metrics = {each: metrics_under(each, matrix.metrics) for each in matrix.threats}
         device = host_of(plan.device)
         self._built, self._store = built, store
         self._provenances: dict[Victim | Configured, Provenance] = {}
@@ -234,7 +237,7 @@ class _MatrixPlanner:
             versions={kind: part.fingerprint for kind, part in parts.items()},
             metrics=[
                 MetricRecord(name=each.label, summary=each.about.summary, shown=each.about.shown)
-                for each in self._matrix.metrics
+                for each in self._metrics[threat]
             ],
         )
 
@@ -292,9 +295,12 @@ class _MatrixPlanner:
             if opponent.adaptive:
                 name, known = f"{name} behind {records[0].defense}", cells[0].clean_key
             version = self._provenance(attack).version
-            deciding = version, str(threat), known, matrix.trace
+            metrics = self._metrics[threat]
+            versions = {each.label: self._provenance(each).version for each in metrics}
+            # The metric of a plugin's limit holds that limit, so its version covers the code.
+            limits = [versions[name] for name in threat.limits if name not in BUILT_IN]
+            deciding = version, str(threat), limits, known, matrix.trace
             key = self._key(opponent.victim, "attack", *deciding)
-            metrics = [(each.label, self._provenance(each).version) for each in matrix.metrics]
             observed = self._observed(opponent.victim, attack)
             if opponent.adaptive:
                 observed += cells[0].observations
@@ -302,7 +308,7 @@ class _MatrixPlanner:
                 cell.record.observations = sorted({e.key for e in (*observed, *cell.observations)})
                 cell.record.versions["attack"] = version
                 cell.record.attack_key = key
-                cell.record.key = key_of(key, cell.clean_key, metrics)
-            work = opponent, attack, threat, matrix.metrics, cells, matrix.trace
+                cell.record.key = key_of(key, cell.clean_key, [*versions.items()])
+            work = opponent, attack, threat, metrics, cells, matrix.trace
             origin = observed, self._plan.invocation
             self._plan.jobs.append(Job(name, key, self._referee, matrix.ids, *work, *origin))

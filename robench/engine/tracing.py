@@ -9,7 +9,8 @@ from torch import Tensor
 from robench.clouds import Clouds
 from robench.model import Oracle, Samples
 from robench.store.blocks import Columns, stack_ragged
-from robench.threats import distances
+from robench.threats.builtin import L2
+from robench.threats.geometry import offsets
 
 _VARIANTS_AT_ONCE = 32
 
@@ -26,7 +27,7 @@ class Course:
         def record(clouds: Clouds, samples: Samples, logits: Tensor) -> None:
             moves = logits.new_full((len(samples),), torch.nan)
             if clouds.points.shape[1] >= self._clean.shape[1]:
-                moves = distances.l2(self._clean[samples], clouds).to(logits)
+                moves = L2.distance(self._clean[samples], clouds).to(logits)
             lines = torch.cat([moves[:, None], logits.softmax(1)], 1).cpu()
             for sample, line in zip(samples, lines, strict=True):
                 self._passes[sample].append(line)
@@ -53,7 +54,7 @@ def contributions(
     `classify(variants, sample)` must give all variants of a sample the same draw.
     """
     rises = np.zeros(clean.shape[:2], np.float32)
-    moved = (distances.offsets(clean, attacked) != 0).any(-1)
+    moved = (offsets(clean, attacked) != 0).any(-1)
     for sample, label in enumerate(labels.tolist()):
         before = classify(attacked[[sample]], sample).softmax(1)[0, label]
         for rows in moved[sample].nonzero()[:, 0].split(_VARIANTS_AT_ONCE):

@@ -105,11 +105,11 @@ def judge(
         list(dict.fromkeys(file.makers.get(k, ()))) for k in ("threat", "seed")
     )
     if not threats:
-        threats = [Threat.parse(text).model_copy(update={"queries": None}) for text in made_under]
+        threats = [str(Threat.read(t).model_copy(update={"queries": None})) for t in made_under]
     if seed is None and len(made_with) == 1 and made_with[0].lstrip("-").isdecimal():
         seed = int(made_with[0])
     # Targets follow from the seed, so only an export of robench's knows them.
-    aimed = made_with == [str(seed)] and any(text.endswith("targeted") for text in made_under)
+    aimed = made_with == [str(seed)] and any(Threat.read(text).targeted for text in made_under)
     declared = about(access="none", targeted=True, refuses=partial(_cannot_tell, aimed=aimed))
     results = api.run(
         dataset=data,

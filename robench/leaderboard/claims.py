@@ -9,8 +9,8 @@ import numpy as np
 from robench import registry
 from robench.leaderboard.entry import Entry, SuiteClaim
 from robench.leaderboard.folder import Filed, Problem
-from robench.leaderboard.limits import limits_of
 from robench.suites import Choices, suite_for
+from robench.threats.threat import Threat
 
 # Just over what the referee allows for rounding.
 _OVER_THE_LIMIT = 1.006
@@ -50,7 +50,7 @@ def _verdicts(entry: Entry) -> Iterator[tuple[str, str]]:
     broken = np.array(entry.verdicts.violation, bool)
     if (scored := broken & (entry.clean != entry.attacked)).any():
         yield "verdict", f"{entry.ids[scored.argmax()]} is a violation, but not scored as clean"
-    limits = limits_of(entry.threat)
+    limits = entry.threat_model.limits
     for name, sizes in entry.verdicts.distances.items():
         if name in limits and (size := max(sizes)) > limits[name] * _OVER_THE_LIMIT:
             sample = entry.ids[sizes.index(size)]
@@ -92,7 +92,7 @@ def _count_in(suite: str, entry: Entry) -> int | None:
         for matrix in _matrices(suite)
         if (matrix.dataset, matrix.seed, matrix.draws, "ids" if matrix.ids else entry.selection)
         == own
-        and limits_of(entry.threat) in map(limits_of, matrix.threats)
+        and entry.threat_model in map(Threat.read, matrix.threats)
     ]
     return max(counts) if counts and entry.samples <= max(counts) else None
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from robench.leaderboard.entry import Entry
 from robench.leaderboard.folder import Checks, slug
-from robench.leaderboard.limits import is_ranked
 from robench.reports.defenses import pipeline_name
 from robench.reports.rows import Row
 from robench.reports.statistics import median_interval, rate_of, shared_ranks, wilson_interval
@@ -110,13 +109,13 @@ class Contest:
             ("Dataset", data),
             ("Samples", f"{self.extent}; seed {first.seed}"),
             *[("Suite", self.suite)] * bool(self.suite),
-            ("Threat", first.threat + " (not ranked)" * (not is_ranked(first.threat))),
+            ("Threat", first.threat + " (not ranked)" * (not first.threat_model.ranked)),
         ]
 
     @cached_property
     def standings(self) -> list[Standing]:
         outcomes = [each.outcome for own in self.pipelines.values() for each in deciding(own)]
-        ranked, wanted = is_ranked(self.first.threat), (self.ranking_attack, "adaptive")
+        ranked, wanted = self.first.threat_model.ranked, (self.ranking_attack, "adaptive")
         lines = standings(outcomes, self.ranking_attack, ranked=ranked)
         for line in lines:
             own = self.pipelines[line.victim, line.defense]
@@ -165,7 +164,7 @@ def contests_of(listed: Iterable[Listed]) -> list[Contest]:
         size = -ranked, -contest.first.samples, -len(contest.listed)
         return (
             not contest.listed[0].counts,
-            not is_ranked(contest.first.threat),
+            not contest.first.threat_model.ranked,
             *size,
             contest.slug,
         )
@@ -203,30 +202,26 @@ def _behind(line: Standing, own: Sequence[Listed], ranking_attack: str) -> Row:
 
 
 def _attack_rows(own: Sequence[Listed]) -> Iterable[Row]:
-    least = np.min([_needed(each.entry) for each in deciding(own)], axis=0)
+    least = np.min([each.entry.fooled_at for each in deciding(own)], axis=0)
     rivals = defaultdict(list)
     for each in sorted(own, key=lambda each: (each.entry.mode, -int(each.entry.success.sum()))):
         rivals[each.entry.mode, each.entry.surrogate].append(each)
     for group in rivals.values():
-        ranked = [each for each in group if each.counts and is_ranked(each.entry.threat)]
+        ranked = [each for each in group if each.counts and each.entry.threat_model.ranked]
         ranks = dict(zip(ranked, shared_ranks([e.entry.success for e in ranked]), strict=True))
         yield from (_attack_row(each, ranks.get(each), least) for each in group if each.shown)
 
 
-def _needed(entry: Entry) -> np.ndarray:
-    """The distance at which each sample fell."""
-    return np.where(entry.success, entry.sizes, np.inf)
-
-
 def _attack_row(listed: Listed, rank: int | None, least: np.ndarray) -> Row:
     entry = listed.entry
-    least = np.minimum(least, needed := _needed(entry))
+    least = np.minimum(least, needed := entry.fooled_at)
     fallen = np.isfinite(least)
     least, needed = least[fallen], needed[fallen]
     shares = np.divide(least, needed, out=np.ones(len(least)), where=needed > 0)
+    shares = shares if entry.has_sizes else np.empty(0)
     # Shares between 0 and 1 vary less than zeros and ones, so Wilson's interval errs wide.
     bounds = wilson_interval(shares.sum(), len(shares)) if len(shares) else (None, None)
-    sizes = entry.sizes[entry.success]
+    sizes = entry.sizes[entry.success] if entry.has_sizes else np.empty(0)
     low, high = median_interval(sizes) or (None, None)
     return {
         "victim": listed.victim,

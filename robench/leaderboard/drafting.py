@@ -7,10 +7,11 @@ from pydantic import ValidationError
 
 from robench.errors import RobenchError
 from robench.leaderboard.entry import FORMAT, Entry, explained
-from robench.leaderboard.limits import measure_of
 from robench.leaderboard.privacy import public_id, without_folders
 from robench.reports.defenses import certified_of, is_registered
 from robench.reports.rows import NAMES, Cell
+from robench.threats.builtin import BUILT_IN
+from robench.threats.threat import Threat
 
 _FROM_THE_ROW = (
     *("samples", "seed", "draws", "shuffle", "dataset_size", "fingerprint"),
@@ -62,16 +63,22 @@ def _verdicts(cell: Cell) -> dict[str, Any]:
         **{name: each.astype(int).tolist() for name, each in bits.items() if each is not None},
         "distances": {
             name: [float(f"{size:.8g}") for size in _distances(cell, name)]
-            for name in dict.fromkeys(["l2", measure_of(cell.record.threat)])
+            for name in dict.fromkeys(["l2", Threat.read(cell.record.threat).measure])
         },
     }
 
 
 def _distances(cell: Cell, name: str) -> NDArray[Any]:
-    if name in ("added", "dropped"):
-        count = cell.stored(cell.samples.fingerprint, cell.ids[:1])["points"].shape[1]
-        mask = cell.blocks.read(cell.record.attack_key, cell.ids, ["points"])["mask"]
-        return mask[:, count:].sum(1) if name == "added" else count - mask[:, :count].sum(1)
-    if f"metric.{name}" not in cell.columns:
+    if f"metric.{name}" in cell.columns:
+        return cell.columns[f"metric.{name}"]
+    if name not in BUILT_IN:
         raise RobenchError(f"the run lacks the metric {name}; run its command again")
-    return cell.columns[f"metric.{name}"]
+    # Runs of robench 0.3.0 did not store every distance.
+    from torch import from_numpy
+
+    from robench.clouds import Clouds
+
+    attacked = Clouds(from_numpy(cell.attacked["points"]), from_numpy(cell.attacked["mask"]))
+    return (
+        BUILT_IN[name](name, 0).distance(from_numpy(cell.clean_points).double(), attacked).numpy()
+    )

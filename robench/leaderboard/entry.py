@@ -19,17 +19,19 @@ from pydantic import (
 )
 
 from robench.errors import RobenchError
-from robench.leaderboard.limits import limits_of, measure_of, spelled
 from robench.leaderboard.migration import migrated
 from robench.reports.statistics import rate_of
 from robench.reports.worst_case import Bits
 from robench.store.blocks import key_of
 from robench.store.manifest import Mode, Part
+from robench.threats.threat import Threat
 
 FORMAT = 1
 LARGEST_ENTRY = 4 << 20
 LARGEST_EVIDENCE = 1 << 30
 MOST_SAMPLES = 20_000
+
+_NOT_STORED_BY_0_3_0 = {"shift", "total_shift"}
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=120)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=500)]
@@ -78,7 +80,8 @@ class SampleVerdicts(_Strict):
     """Under a targeted threat: right when clean, and on the target when attacked."""
     certified: list[Bit] | None = None
     distances: Annotated[dict[Word, list[Size]], Field(max_length=2)]
-    """`l2`, and the distance or count that the threat limits."""
+    """`l2`, and the distance or count that the threat limits. Entries made by robench 0.3.0 lack
+    `shift` and `total_shift`."""
 
 
 class Entry(_Strict):
@@ -133,8 +136,13 @@ class Entry(_Strict):
     @field_validator("threat")
     @classmethod
     def _is_a_threat(cls, threat: str) -> str:
-        if spelled(threat) != threat:
-            raise ValueError(f"write it as '{spelled(threat)}'")
+        try:
+            canonical = str(Threat.read(threat))
+        except RobenchError as error:
+            raise ValueError(str(error).removeprefix("threat: ")) from None
+        # Another spelling of the same threat would get a board of its own.
+        if canonical != threat:
+            raise ValueError(f"write it as '{canonical}'")
         return threat
 
     @model_validator(mode="after")
@@ -150,9 +158,10 @@ class Entry(_Strict):
             raise ValueError("a sample is in its verdicts twice")
         if self.classes and max(verdicts.labels) >= len(self.classes):
             raise ValueError(f"the label {max(verdicts.labels)} is not among its classes")
-        if verdicts.distances.keys() != (wanted := {"l2", self.measure}):
+        wanted = {"l2", self.measure}
+        if verdicts.distances.keys() not in (wanted, wanted - _NOT_STORED_BY_0_3_0):
             raise ValueError(f"its distances must be {' and '.join(sorted(wanted))}")
-        if (verdicts.on_target is not None) != ("targeted" in limits_of(self.threat)):
+        if (verdicts.on_target is not None) != self.threat_model.targeted:
             raise ValueError("on_target belongs to a targeted threat, and only there")
         if bool(self.surrogate) != (self.mode == "transfer"):
             raise ValueError("a surrogate belongs to transfer mode, and only there")
@@ -191,8 +200,12 @@ class Entry(_Strict):
         return key_of(self.name, self.setting, *cell)[:12]
 
     @property
+    def threat_model(self) -> Threat:
+        return Threat.read(self.threat)
+
+    @property
     def measure(self) -> str:
-        return measure_of(self.threat)
+        return self.threat_model.measure
 
     @cached_property
     def clean(self) -> Bits:
@@ -215,10 +228,22 @@ class Entry(_Strict):
         fooled, on_target = self.clean & ~self.attacked, self.verdicts.on_target
         return fooled if on_target is None else fooled & np.array(on_target, bool)
 
+    @property
+    def has_sizes(self) -> bool:
+        """Whether it holds the distances by the threat's measure."""
+        return self.measure in self.verdicts.distances
+
     @cached_property
     def sizes(self) -> NDArray[np.float64]:
-        """Each cloud's distance, by the threat's measure."""
-        return np.array(self.verdicts.distances[self.measure])
+        """Each cloud's distance by the threat's measure, or else its upper bound, the budget."""
+        if self.has_sizes:
+            return np.array(self.verdicts.distances[self.measure])
+        return np.full(self.samples, self.threat_model.limits[self.measure])
+
+    @cached_property
+    def fooled_at(self) -> NDArray[np.float64]:
+        """The distance of each success, and infinity for the other samples."""
+        return np.where(self.success, self.sizes, np.inf)
 
     def true_rates(self) -> dict[str, float | None]:
         """What its verdicts come to."""

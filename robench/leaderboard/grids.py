@@ -8,7 +8,6 @@ import numpy as np
 
 from robench.leaderboard.contest import Contest, Listed, deciding
 from robench.leaderboard.entry import Entry
-from robench.leaderboard.limits import COUNTS, limits_of
 from robench.reports.rows import Row
 from robench.reports.statistics import rate_of
 from robench.reports.worst_case import Bits
@@ -82,12 +81,14 @@ def budgets(contest: Contest, steps: int = 4) -> Grid:
     about = f"worst-case accuracy against the clouds within each size of {measure}"
     grid = Grid("model", "worst_accuracy", about)
     found = (each.entry.sizes.max() for each in deciding(contest.listed))
-    limit = limits_of(first.threat).get(measure) or max(found)
+    limit = first.threat_model.limits.get(measure) or max(found)
     for own in map(deciding, contest.in_order()):
         entries = [each.entry for each in own]
+        if not any(entry.has_sizes for entry in entries):
+            continue
         needed = np.min([np.where(e.robust, np.inf, e.sizes * e.clean) for e in entries], axis=0)
         for step in range(steps + 1):
-            size = limit * step // steps if measure in COUNTS else limit * step / steps
+            size = limit * step // steps if isinstance(limit, int) else limit * step / steps
             right = needed > size * _ROUNDING if step < steps else np.isinf(needed)
             right = right if step or not limit else entries[0].clean
             row = _pipeline(own[0]) | {"distance": measure, "size": size}

@@ -15,6 +15,7 @@ from torch import Tensor
 from robench import api, registry
 from robench.clouds import Clouds
 from robench.components.component import Configured
+from robench.components.plugins import Plugins
 from robench.components.weights import defense_weights_of, weights_of
 from robench.data import Dataset
 from robench.engine.devices import find_device
@@ -27,8 +28,8 @@ from robench.leaderboard.privacy import public_id, without_folders
 from robench.leaderboard.supplies import NotAtHandError, Supplies
 from robench.reports.statistics import paired_p_value
 from robench.reports.worst_case import Bits
-from robench.threats.admission import admit
-from robench.threats.distances import COUNTS, DISTANCES
+from robench.threats.admission import admit, in_float64
+from robench.threats.builtin import L2
 from robench.threats.threat import Threat
 
 # Two logits tie if they differ by less than this share of the range of all.
@@ -102,7 +103,7 @@ class Replayer:
         except RobenchError as error:
             raise MismatchError("evidence", str(error)) from None
         data, ids = self._samples(entry)
-        referee, threat = Referee(data, entry.seed, self._device), _threat(entry)
+        referee, threat = Referee(data, entry.seed, self._device), self._threat(entry)
         clouds = Clouds(*(torch.from_numpy(array).to(self._device) for array in arrays))
         clouds = _admitted(entry, threat, referee.clean(ids), clouds)
         pipeline, _, _ = self._pipeline(entry, referee)
@@ -154,6 +155,14 @@ class Replayer:
                 "to withstand it; the clouds are from a weaker attack",
             )
         return len(chosen)
+
+    def _threat(self, entry: Entry) -> Threat:
+        try:
+            return Threat.parse(entry.threat, Plugins(self._supplies.plugins))
+        except RobenchError as error:
+            raise NotAtHandError(
+                f"{error}; give the plugin that defines it with --plugin"
+            ) from None
 
     def _samples(self, entry: Entry) -> tuple[Dataset, list[str]]:
         """The data, and the entry's samples under their own ids."""
@@ -233,23 +242,17 @@ class Replayer:
         return self._clean[key], _answers(referee, pipeline, clouds, ids, entry.draws)
 
 
-def _threat(entry: Entry) -> Threat:
-    try:
-        return Threat.parse(entry.threat)
-    except RobenchError as error:
-        raise MismatchError("format", str(error)) from None
-
-
 def _admitted(entry: Entry, threat: Threat, clean: Tensor, clouds: Clouds) -> Clouds:
     admitted, violations = admit(threat, clean, clouds)
     for name, text in zip(entry.ids, violations, strict=True):
         if text:
             raise MismatchError("cloud", f"{name} breaks the threat ({text})")
+    limits = {limit.name: limit for limit in (L2("l2", 0), *threat.constraints)}
     for row, (name, cloud) in enumerate(zip(entry.ids, admitted.unbind(), strict=True)):
         if entry.verdicts.violation[row] and not torch.equal(cloud, clean[row]):
             raise MismatchError("cloud", f"{name} is a violation, but not the clean cloud")
         for measure, sizes in entry.verdicts.distances.items():
-            size = float((DISTANCES | COUNTS)[measure](clean[[row]].double(), admitted[[row]]))
+            size = float(limits[measure].distance(*in_float64(clean[[row]], admitted[[row]])))
             if not np.isclose(size, sizes[row], rtol=1e-4, atol=1e-7):
                 text = f"{name} has {measure}={size:.6g}, but the entry says {sizes[row]:.6g}"
                 raise MismatchError("cloud", f"{text}; the cloud or its distance was edited")

@@ -12,7 +12,9 @@ from robench.reports.rows import Row
 
 
 def as_json(rows: Sequence[Row]) -> str:
-    return json.dumps(rows, indent=1, allow_nan=False) + "\n"
+    # A threat adds its own distance to its cells, so the rows may differ in their columns.
+    names = dict.fromkeys(name for row in rows for name in row)
+    return json.dumps([names | row for row in rows], indent=1, allow_nan=False) + "\n"
 
 
 def as_csv(rows: Sequence[Row]) -> str:

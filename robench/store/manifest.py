@@ -12,6 +12,7 @@ from robench import registry
 from robench.components.about import Access, Shown, Summary
 from robench.errors import RobenchError
 from robench.store.files import atomically
+from robench.threats.threat import Threat
 
 FORMAT = 3
 FILE_NAME = "manifest.json"
@@ -96,11 +97,11 @@ class CellRecord(BaseModel):
 
     @property
     def unbounded(self) -> bool:
-        return "unbounded" in self.threat.split(",")
+        return Threat.read(self.threat).unbounded
 
     @property
     def targeted(self) -> bool:
-        return "targeted" in self.threat.split(",")
+        return Threat.read(self.threat).targeted
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""The referee's reading of what an attack returned, and its check against the threat."""
+"""The referee's check of an attack's result against the threat."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,20 +8,17 @@ import torch
 from torch import Tensor
 
 from robench.clouds import Clouds, NotCloudsError
-from robench.threats.convex import lengths
-from robench.threats.distances import COUNTS, DISTANCES
+from robench.threats.builtin import Added, Count, Dropped, Moved
+from robench.threats.geometry import lengths
+from robench.threats.limit import RELATIVE_TOLERANCE, Limit
 from robench.threats.projection import RADIUS, allowed_radius
 from robench.threats.threat import Threat
 
-_RELATIVE_SLACK = 1e-4
-_MOST_ROUNDING_SLACK = 5e-3
-_FLOAT32_STEP = torch.finfo(torch.float32).eps
-
 
 def admit(threat: Threat, clean: Tensor, result: Any) -> tuple[Clouds, list[str]]:
-    """The clouds to judge, and each sample's violation ("" for none).
+    """Return the clouds to judge, and each sample's violation ("" for none).
 
-    A sample that breaks the threat is replaced by its clean cloud. Row `i` of what is returned is
+    A sample that breaks the threat is replaced by its clean cloud. Row `i` of a returned cloud is
     point `i`, and missing rows hold zeros.
     """
     try:
@@ -35,18 +32,21 @@ def admit(threat: Threat, clean: Tensor, result: Any) -> tuple[Clouds, list[str]
         returned = [clouds[row : row + 1] for row in range(len(clouds))]
     else:
         returned = [Clouds.of(cloud[None]) for cloud in clouds.unbind()]
+    only_drops = "moves" not in threat.allows and not isinstance(result, Clouds)
+    counts, distances = _checks_of(threat)
     admitted, violations = [], []
     # One sample at a time, so that no sum depends on the batch.
     for original, cloud in zip(clean.split(1), returned, strict=True):
         cloud = Clouds(cloud.points.detach().to(clean), cloud.mask.to(clean.device))
-        only_drops = "moves" not in threat.allows and not isinstance(result, Clouds)
         shorter = cloud.points.shape[1] < clean.shape[1]
         if shorter or (only_drops and threat.dropped):
             cloud = _match_rows(original[0], cloud.unbind()[0])
-        broken = violation(threat, original, cloud)
-        if shorter and broken.startswith("added"):
-            broken += "; to move and drop points at once, return Clouds with a mask"
-        violations.append(broken)
+        problem = _unusable(cloud)
+        if not (problem or threat.unbounded):
+            problem = _violation(counts, distances, *in_float64(original, cloud))
+        if shorter and problem.startswith("added"):
+            problem += "; to move and drop points at once, return Clouds with a mask"
+        violations.append(problem)
         admitted.append(Clouds.of(original) if violations[-1] else cloud)
     return Clouds.join(admitted), violations
 
@@ -54,7 +54,7 @@ def admit(threat: Threat, clean: Tensor, result: Any) -> tuple[Clouds, list[str]
 def admit_queries(
     threat: Threat, clean: Tensor, clouds: Clouds, violations: list[str], passes: Iterable[int]
 ) -> tuple[Clouds, list[str]]:
-    """What `admit` gave, with each sample that took too many passes a violation too."""
+    """Extend the result of `admit`: a sample that used too many queries is a violation too."""
     over = [
         f"queries: {count}, over {threat.queries}" if count > (threat.queries or count) else ""
         for count in passes
@@ -64,14 +64,14 @@ def admit_queries(
 
 
 def _match_rows(clean: Tensor, cloud: Tensor) -> Clouds:
-    """Tell kept points from added ones by exact match. Each clean point matches once."""
+    """Distinguish kept points from added ones by exact match. Each clean point matches once."""
     unmatched = defaultdict(list)
     for row, point in reversed(list(enumerate(clean.tolist()))):
         unmatched[tuple(point)].append(row)
     kept, new = [], []
     for row, point in enumerate(cloud.tolist()):
-        if twins := unmatched.get(tuple(point)):
-            kept.append(twins.pop())
+        if matches := unmatched.get(tuple(point)):
+            kept.append(matches.pop())
         else:
             new.append(row)
     points = torch.cat([clean, cloud[new]])
@@ -80,31 +80,38 @@ def _match_rows(clean: Tensor, cloud: Tensor) -> Clouds:
     return Clouds(points[None], mask[None])
 
 
-def violation(threat: Threat, clean: Tensor, cloud: Clouds) -> str:
-    """How one cloud `[1, M, 3]` breaks the threat, or ""."""
+def in_float64(clean: Tensor, attacked: Clouds) -> tuple[Tensor, Clouds]:
+    """The clouds as the referee measures them. A missing row repeats an existing point."""
+    return clean.double(), Clouds(attacked.filled().double(), attacked.mask)
+
+
+def _checks_of(threat: Threat) -> tuple[list[Limit], list[Limit]]:
+    """Its counts and its distances. A kind of change that it does not name has the count 0."""
+    counts: list[Limit] = [
+        Added("added", threat.added or 0),
+        Dropped("dropped", threat.dropped or 0),
+    ]
+    if threat.moved is not None or "moves" not in threat.allows:
+        counts.insert(0, Moved("moved", threat.moved or 0))
+    return counts, [limit for limit in threat.constraints if not isinstance(limit, Count)]
+
+
+def _unusable(cloud: Clouds) -> str:
     if not cloud.mask.any():
         return "no points"
-    if not cloud.points[cloud.mask].isfinite().all():
-        return "not finite"
-    if threat.unbounded:
-        return ""
-    clean, cloud = clean.double(), Clouds(cloud.filled().double(), cloud.mask)
-    unnamed = {"added": 0, "dropped": 0} | ({} if "moves" in threat.allows else {"moved": 0})
-    limits = unnamed | threat.limits
-    for name, count in COUNTS.items():
-        if name in limits and (value := int(count(clean, cloud))) > limits[name]:
-            return f"{name}: {value} points, over {limits[name]}"
+    return "" if cloud.points[cloud.mask].isfinite().all() else "not finite"
+
+
+def _violation(counts: list[Limit], distances: list[Limit], clean: Tensor, cloud: Clouds) -> str:
+    """Describe how one cloud `[1, M, 3]` breaks a limit, or return ""."""
+    for count in counts:
+        if (found := int(count.distance(clean, cloud))) > count.budget:
+            return f"{count.name}: {found} points, over {count.budget}"
     radius = torch.full_like(cloud.points[..., :1], RADIUS)
     radius[:, : clean.shape[1]] = allowed_radius(clean)
-    if (lengths(cloud.points) > radius * (1 + _RELATIVE_SLACK))[cloud.mask].any():
+    if (lengths(cloud.points) > radius * (1 + RELATIVE_TOLERANCE))[cloud.mask].any():
         return f"radius: a point lies outside {RADIUS}"
-    for name, distance in DISTANCES.items():
-        if name not in limits:
-            continue
-        limit, size = limits[name], float(distance(clean, cloud))
-        if size > limit * (1 + _RELATIVE_SLACK):
-            # Under a tiny limit, rounding the coordinates themselves is what counts.
-            rounding = float(distance(clean, clean * (1 + _FLOAT32_STEP)))
-            if size > limit * (1 + _RELATIVE_SLACK) + min(rounding, limit * _MOST_ROUNDING_SLACK):
-                return f"{name}: {size:.6g}, over {limit:g}"
+    for limit in distances:
+        if not limit.permits(distance := limit.distance(clean, cloud), clean):
+            return f"{limit.name}: {float(distance):.6g}, over {limit.budget:g}"
     return ""

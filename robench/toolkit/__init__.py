@@ -1,24 +1,11 @@
-"""The parts that attacks share, so that an attack's file holds its idea and nothing else."""
+"""The losses, distances and optimisers that attacks are built from."""
 
 from robench.aim import Aim, lead, likeliest_rivals, log_odds, margin
 from robench.components.networks import frozen_copy, logits_of
 from robench.normals import estimate_normals
 from robench.reports.statistics import wilson_interval
-from robench.threats.convex import onto_l2, onto_total_shift
-from robench.threats.distances import (
-    added,
-    chamfer,
-    closest,
-    dropped,
-    gaps,
-    hausdorff,
-    l2,
-    linf,
-    moved,
-    offsets,
-    shift,
-    total_shift,
-)
+from robench.threats import builtin
+from robench.threats.geometry import closest, gaps, offsets
 from robench.toolkit.ascent import Best, aim_gradient, ascend, gradient_norms, loss_gradient
 from robench.toolkit.budget import (
     admitted,
@@ -26,14 +13,28 @@ from robench.toolkit.budget import (
     capped_rate,
     feasible_gradient,
     point_reach,
+    random_start,
     steepest,
     top_points,
+    typical_step,
 )
 from robench.toolkit.descent import Adam, ProjectedAdam
 from robench.toolkit.fitting import fit, train_to_file
 from robench.toolkit.neighbours import outliers, spread, tangential, to_neighbours
 from robench.toolkit.probing import probe
 from robench.toolkit.search import minimise, search_weight
+
+linf = builtin.Linf.distance
+shift = builtin.Shift.distance
+l2 = builtin.L2.distance
+total_shift = builtin.TotalShift.distance
+chamfer = builtin.Chamfer.distance
+hausdorff = builtin.Hausdorff.distance
+moved = builtin.Moved.distance
+added = builtin.Added.distance
+dropped = builtin.Dropped.distance
+onto_l2 = builtin.L2.project_offsets
+onto_total_shift = builtin.TotalShift.project_offsets
 
 __all__ = [
     "Adam",
@@ -72,6 +73,7 @@ __all__ = [
     "outliers",
     "point_reach",
     "probe",
+    "random_start",
     "search_weight",
     "shift",
     "spread",
@@ -81,5 +83,6 @@ __all__ = [
     "top_points",
     "total_shift",
     "train_to_file",
+    "typical_step",
     "wilson_interval",
 ]

@@ -101,9 +101,10 @@ def ascend(
         if movable is None and threat.moved is not None:
             movable = top_points(gradient.norm(dim=-1), threat.moved)
         if movable is None:
-            points = points + step_size * steepest(threat, gradient)
+            points = points + step_size * steepest(threat, gradient, points=points)
         else:
-            move = steepest(threat, gradient * movable[..., None], int(movable.sum(1).max()))
+            movers = int(movable.sum(1).max())
+            move = steepest(threat, gradient * movable[..., None], movers, points=points)
             points = torch.where(movable[..., None], points + step_size * move, clean)
         points = threat.project(clean, constrain(points) if constrain else points)
     if model.is_random:

@@ -34,5 +34,6 @@ def attacked(
     batch = Batch(points, labels, labels, ids, Draws.seeded(0, ids, "unused"))
     start = None
     if threat.moved is None:
-        start = points + torch.rand_like(points) * steepest(threat, torch.randn_like(points))
+        fractions = torch.rand_like(points)
+        start = points + fractions * steepest(threat, torch.randn_like(points), points=points)
     return ascend(model, batch, threat, steps=steps, step_size=_TRAVEL / steps, start=start)

@@ -4,11 +4,9 @@ import shlex
 from pathlib import Path
 
 import jsonschema
-import numpy as np
 import pytest
 
 import robench
-from robench.leaderboard import limits
 from robench.leaderboard.entry import Entry, json_schema
 from robench.leaderboard.privacy import public_id, without_folders
 from tests import toys
@@ -114,17 +112,6 @@ def test_a_run_with_nothing_finished_is_refused(cli):
     cli("run -d blobs -v sign -a pgd -t dropped=1 --out run")
     assert "no finished cell" in cli("submit run --name lab --to board", 2)
     assert "is a run folder" in cli("verify run", 2)
-
-
-def test_threats_are_read_without_torch_as_they_are_with_it():
-    assert tuple(robench.Threat.model_fields) == limits.NAMES
-    generator = np.random.default_rng(0)
-    for _ in range(60):
-        names = generator.choice(limits.NAMES[:9], 3, replace=False)
-        sizes = [5 if n in limits.NAMES[6:] else generator.choice([1e-7, 0.25, 2]) for n in names]
-        text = ",".join(["targeted", *map("{}={}".format, names, sizes), "queries=9"])
-        threat = robench.Threat.parse(text)
-        assert (limits.spelled(text), limits.is_ranked(text)) == (str(threat), threat.ranked)
 
 
 def test_the_manuals_example_runs(cli):

@@ -105,6 +105,12 @@ def test_a_cloud_inside_the_limits_is_left_alone(text):
     assert torch.equal(Threat.parse(text).project(clean, wanted), wanted)
 
 
+@pytest.mark.parametrize("text", ["linf=0.1", "l2=0.3", "hausdorff=0.1", "moved=3"])
+def test_a_limit_alone_projects_as_its_threat_does(text):
+    threat, (clean, wanted) = Threat.parse(text), clouds(0, 20, 0.2)
+    assert torch.equal(threat.constraints[0].project(clean, wanted), threat.project(clean, wanted))
+
+
 @pytest.mark.parametrize("spread", [0.02, 0.5])
 def test_a_chamfer_limit_is_spent(spread):
     clean, wanted = clouds(0, 200, spread, samples=4)

@@ -63,7 +63,7 @@ class Dropping:
         allowed = self.count - (~clouds.mask).sum(1, keepdim=True)
         places = scores.where(clouds.mask, -torch.inf).argsort(1, descending=True).argsort(1)
         fewer = Clouds(field.clean, clouds.mask & (places >= -(-allowed // parts)))
-        if self.threat.chamfer is None and self.threat.hausdorff is None:
+        if not self.threat.drops_affect_distances:
             return fewer
         return either(toolkit.admitted(self.threat, field.clean, fewer), fewer, clouds)
 

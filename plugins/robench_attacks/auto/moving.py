@@ -98,7 +98,8 @@ class Moving:
             taken = (points[:, :size] != clean).any(2)
             own = own * toolkit.top_points(own.norm(dim=2) + 1e9 * taken, limit)[..., None]
         new = self._reach * normalize(way[:, size:], dim=2, eps=1e-30)
-        return points + length * torch.cat([toolkit.steepest(self.threat, own), new], 1)
+        own = toolkit.steepest(self.threat, own, points=points[:, :size])
+        return points + length * torch.cat([own, new], 1)
 
     def _seeded(self, field: Field) -> Tensor:
         gradient = field.slope(Clouds.of(field.clean))[1]

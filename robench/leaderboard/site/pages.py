@@ -15,7 +15,6 @@ from robench.leaderboard.contest import STATUSES, Contest, Listed
 from robench.leaderboard.entry import json_schema
 from robench.leaderboard.folder import Filed
 from robench.leaderboard.grids import grids_of
-from robench.leaderboard.limits import is_ranked
 from robench.leaderboard.site import drawings
 from robench.leaderboard.tables import ATTACK_NOTE, MODEL_FIGURES, distance_of, tables_of
 from robench.reports.defenses import pipeline_name
@@ -52,7 +51,7 @@ def _templates() -> Environment:
         "asset": lambda name: Markup((_HERE / name).read_text(encoding="utf-8")),
         "version": version("robench"),
         "drawings": drawings,
-        **{each.__name__: each for each in (figure_of, distance_of, pipeline_name, is_ranked)},
+        **{each.__name__: each for each in (figure_of, distance_of, pipeline_name)},
         "FLAGS": FLAGS,
         "STATUSES": STATUSES,
         "MODEL_FIGURES": MODEL_FIGURES,
