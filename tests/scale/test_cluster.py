@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 
 import robench
+from robench.engine import cluster
 from tests.toys import push, run, verdicts
 
 dask = pytest.importorskip("dask")
@@ -107,6 +109,15 @@ def test_a_dask_worker_outlives_a_crash_and_one_with_too_little_memory_says_so(
     assert "SignOfX behind segfaults: its process ended with SIGSEGV" in caplog.text
     table = robench.load(tmp_path / "run").table().set_index(["attack", "defense"])
     assert table.success_rate["push", "none"] == 0.5
+
+
+def test_each_documented_recipe_gives_a_worker_the_memory_that_it_needs(request):
+    manual = (request.config.rootpath / "docs/scale.md").read_text("utf-8")
+    processes, job = re.search(r'SLURMCluster\(.*processes=(\d+), memory="(\w+)"', manual).groups()
+    assert dask.utils.parse_bytes(job) / int(processes) >= cluster.WORKER_MEMORY
+    limit = re.search(r"^dask worker .* --memory-limit (\w+)", manual, re.MULTILINE)[1]
+    assert dask.utils.parse_bytes(limit) >= cluster.WORKER_MEMORY
+    assert int(re.search(r"--mem-per-cpu=(\d+)G", manual)[1]) << 30 >= cluster.WORKER_MEMORY
 
 
 def test_a_scheduler_that_is_not_there_is_named_before_any_work(tmp_path):
