@@ -1,8 +1,9 @@
-"""Work from a clone with no set-up. The first call installs robench into `.venv`.
+"""Work from a clone with no set-up. Each command installs what it needs into `.venv`, once.
 
 python dev.py run [...]    any robench command
 python dev.py test [...]   the tests
 python dev.py lint         ruff, mypy and the import rules
+python dev.py lowest       print the oldest supported release of each dependency, for pip
 """
 
 import hashlib
@@ -18,21 +19,37 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 LINTERS = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
 
 
-def install() -> None:
-    """Install, unless that was done for these very requirements."""
+def install(extra: str = "") -> None:
+    """Install robench, perhaps with an extra, unless that is done for these requirements."""
     wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
-    stamp = ENVIRONMENT / f"installed-{hashlib.sha256(wanted + bytes(ROOT)).hexdigest()[:16]}"
-    if stamp.exists():
+    stamp = f"installed-{hashlib.sha256(wanted + bytes(ROOT)).hexdigest()[:16]}-"
+    # With no extra, any of the stamps will do.
+    if any(ENVIRONMENT.glob(stamp + (extra or "*"))):
         return
     print(f"Installing into {ENVIRONMENT}, which takes a few minutes once.", file=sys.stderr)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet"]
-    requirements = ["--constraint", "constraints.txt", "--editable", ".[dev]"]
+    requirements = [
+        "--constraint",
+        "constraints.txt",
+        "--editable",
+        f".[{extra}]" if extra else ".",
+    ]
     if subprocess.call([*pip, *requirements], cwd=ROOT, stdout=sys.stderr):
         sys.exit("The installation failed.")
-    for outdated in ENVIRONMENT.glob("installed-*"):
-        outdated.unlink()
-    stamp.touch()
+    for earlier in ENVIRONMENT.glob("installed-*"):
+        if not earlier.name.startswith(stamp):
+            earlier.unlink()
+    (ENVIRONMENT / (stamp + extra)).touch()
+
+
+def lowest() -> list[str]:
+    """The requirements of robench and of its extra `cluster`, each pinned to its lower bound."""
+    import tomllib  # After the check of Python's version.
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["cluster"]
+    return [each.replace(">=", "==") for each in requirements]
 
 
 def call(program: str, *arguments: str, cwd: Path | None = None) -> int:
@@ -47,11 +64,16 @@ def call(program: str, *arguments: str, cwd: Path | None = None) -> int:
 def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("robench needs Python 3.11 or later.")
-    install()
+    if arguments == ["lowest"]:
+        print(*lowest(), sep="\n")
+        return 0
     if arguments[:1] == ["test"]:
+        install("test")
         return call("pytest", *arguments[1:], cwd=ROOT)
     if arguments == ["lint"]:
+        install("lint")
         return max(call(*linter, cwd=ROOT) for linter in LINTERS)
+    install("cluster" if any(each.startswith("--scheduler") for each in arguments) else "")
     return call("robench", *arguments)
 
 

@@ -128,3 +128,12 @@ def _ordinary_device(named: dict[str, Any], held: list[Tensor]) -> torch.device 
         each.dtype == dtype and each.device == device and each.numel() for each, dtype in expected
     )
     return device if all(suit) else None
+
+
+def allows_tf32() -> bool:
+    """Whether matrix products on CUDA may round to TF32."""
+    matmul = torch.backends.cuda.matmul
+    try:
+        return matmul.allow_tf32
+    except RuntimeError:  # Torch does not read this switch once its newer one says otherwise.
+        return matmul.fp32_precision == "tf32"

@@ -12,7 +12,7 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 from torch.overrides import has_torch_function
 
-from robench.ops.dispatch import kernels_allowed, uses_gpu_forms
+from robench.ops.dispatch import allows_tf32, kernels_allowed, uses_gpu_forms
 
 # Recording costs several steps, so a shape must first come so many times in a row.
 _PATIENCE = 3
@@ -48,7 +48,7 @@ def _key(module: nn.Module, points: Tensor) -> Hashable:
         return None
     settings = (value for part in parts for value in vars(part).values())
     return (
-        (points.shape, points.dtype, points.device, torch.backends.cuda.matmul.fp32_precision),
+        (points.shape, points.dtype, points.device, allows_tf32()),
         torch.are_deterministic_algorithms_enabled(),
         *map(id, parts),
         *(tensor.data_ptr() for tensor in held),

@@ -181,8 +181,8 @@ def _load(path: Path, skip: Collection[str]) -> Columns:
 
 
 def _encoded(array: NDArray[Any]) -> NDArray[Any]:
-    return np.strings.encode(array, "utf-8") if array.dtype.kind == "U" else array
+    return np.char.encode(array, "utf-8") if array.dtype.kind == "U" else array
 
 
 def _decoded(array: NDArray[Any]) -> NDArray[Any]:
-    return np.strings.decode(array, "utf-8") if array.dtype.kind == "S" else array
+    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array

@@ -137,7 +137,9 @@ def test_every_kernel_compiles_for_a_card(capability, precision, monkeypatch, tm
         ).asm["ptx"]
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(fp32_precision=precision))
+    monkeypatch.setattr(
+        torch.backends.cuda, "matmul", SimpleNamespace(allow_tf32=precision == "tf32")
+    )
     for module in ("geometry", "network"):
         monkeypatch.setattr(f"robench.ops.gpu.{module}.launch", compile_only)
     points, features = torch.randn(1, 1024, 3), torch.randn(1, 64, 8, requires_grad=True)

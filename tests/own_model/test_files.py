@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import zipfile
 from pathlib import Path
 
@@ -50,10 +51,12 @@ def test_the_weights_are_found_beside_the_rest(path, place, prefix, zipped):
     assert torch.equal(restored.weight, saved.weight)
 
 
-def test_scalars_of_numpy_1(path):
+@pytest.mark.parametrize("core", [b"numpy.core", b"numpy._core"], ids=["NumPy 1", "NumPy 2"])
+def test_scalars_of_either_numpy(path, core):
     torch.save(snapshot(nn.Linear(3, 2), "net"), path, _use_new_zipfile_serialization=False)
-    assert b"numpy._core" in path.read_bytes()
-    path.write_bytes(path.read_bytes().replace(b"numpy._core", b"numpy.core"))
+    content, count = re.subn(rb"numpy\._?core", core, path.read_bytes())
+    assert count
+    path.write_bytes(content)
     assert checkpoints.load(path).class_count("weight") == 2
 
 

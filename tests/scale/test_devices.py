@@ -8,6 +8,7 @@ import torch
 
 import robench
 from robench.engine import batching, devices
+from robench.ops.dispatch import allows_tf32
 from robench.store.blocks import Blocks
 from tests.toys import FirstPoints, SignOfX, blobs, push, run, verdicts
 
@@ -91,15 +92,22 @@ def test_a_victim_can_be_apart_from_its_clouds_as_on_apples_gpus(monkeypatch):
     assert len(network._forward_hooks) == 1
 
 
-def precisions():
+NEWER_SWITCHES = hasattr(torch.backends, "fp32_precision")
+
+
+def tf32_is_on():
+    """For products on CUDA, for convolutions on CUDA, and for products on the CPU."""
     backends = torch.backends
+    if not NEWER_SWITCHES:
+        products = torch.get_float32_matmul_precision() != "highest"
+        return [backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32, products]
     switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
-    return [switch.fp32_precision for switch in switches]
+    return [switch.fp32_precision != "ieee" for switch in switches]
 
 
 class Exacting(SignOfX):
     def forward(self, points):
-        assert precisions() == ["ieee"] * 3 and not torch.backends.cuda.matmul.allow_tf32
+        assert not (any(tf32_is_on()) or torch.backends.cuda.matmul.allow_tf32 or allows_tf32())
         return super().forward(points)
 
 
@@ -113,12 +121,14 @@ class Exacting(SignOfX):
     ids=["all", "newer", "older"],
 )
 def test_tf32_is_off_for_the_referee_however_it_was_turned_on(owner, name, value):
+    if name == "fp32_precision" and not NEWER_SWITCHES:
+        pytest.skip("needs torch 2.9")
     usual = getattr(owner, name)
     setattr(owner, name, value)
     try:
-        before = precisions()
+        before = tf32_is_on()
         assert run(victims=[Exacting()]).table().status[0] == "ok"
-        assert precisions() == before and before[0] == "tf32"
+        assert tf32_is_on() == before and allows_tf32()
     finally:
         setattr(owner, name, usual)
 

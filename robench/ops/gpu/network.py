@@ -14,6 +14,7 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from robench.ops.dispatch import allows_tf32
 from robench.ops.geometry import gather
 from robench.ops.gpu.kernels import pooling as kernels
 from robench.ops.gpu.launch import launch
@@ -87,7 +88,7 @@ class _LinearMax(Function):
             ROWS=min(_MOST_ROWS, max(_FEWEST_ROWS, triton.next_power_of_2(values.shape[1]))),
             INPUTS=_INPUTS,
             OUTPUTS=_CHANNELS,
-            PRECISION="tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
+            PRECISION="tf32" if allows_tf32() else "ieee",
         )
         return out
 
