@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 import robench
+from robench.base.plugins import Plugins
 from robench.components.catalog import Catalog
-from robench.components.plugins import Plugins
 
 SHORTER = {"rounds": 1, "steps": 100}
 MOST_STEPS = 1000

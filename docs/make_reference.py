@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 import robench
-from robench import hookspecs, registry, toolkit
+from robench import registry, toolkit
+from robench.base import hookspecs
+from robench.base.plugins import Plugins
 from robench.cli import main
 from robench.components.catalog import KINDS, Catalog
 from robench.components.component import Component
 from robench.components.options import REQUIRED, show_value
-from robench.components.plugins import Plugins
 from robench.suites import load_suite
 
 PAGE = Path(__file__).with_name("reference.md")

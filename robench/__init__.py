@@ -15,74 +15,74 @@ if TYPE_CHECKING:
     from robench.api import run as run
     from robench.api import use as use
     from robench.api import victim as victim
+    from robench.base.about import about as about
+    from robench.base.data import Dataset as Dataset
+    from robench.base.errors import RobenchError as RobenchError
+    from robench.base.errors import did_you_mean as did_you_mean
+    from robench.base.escaping import for_spreadsheet as for_spreadsheet
     from robench.base.frames import Axis as Axis
     from robench.base.frames import Frame as Frame
-    from robench.batch import Batch as Batch
-    from robench.clouds import Clouds as Clouds
-    from robench.components.about import about as about
-    from robench.data import Dataset as Dataset
-    from robench.draws import Draws as Draws
-    from robench.engine.devices import find_device as find_device
-    from robench.errors import RobenchError as RobenchError
-    from robench.errors import did_you_mean as did_you_mean
-    from robench.hookspecs import hookimpl as hookimpl
-    from robench.images import ImageModel as ImageModel
-    from robench.judging.command import judge as judge
+    from robench.base.hookspecs import hookimpl as hookimpl
+    from robench.base.progress import Progress as Progress
+    from robench.base.text import text_of as text_of
+    from robench.base.verdicts import Verdicts as Verdicts
+    from robench.external.command import judge as judge
     from robench.leaderboard.publishing import publish as publish
     from robench.leaderboard.submitting import submit as submit
     from robench.leaderboard.verifying import verify as verify
     from robench.merging import merge as merge
-    from robench.model import Model as Model
-    from robench.ranking import Ranking as Ranking
-    from robench.reports.escaping import for_spreadsheet as for_spreadsheet
     from robench.reports.forecast import Forecast as Forecast
-    from robench.reports.progress import Progress as Progress
     from robench.reports.results import Results as Results
     from robench.reports.results import load as load
-    from robench.surrogate import Surrogate as Surrogate
-    from robench.text import text_of as text_of
+    from robench.tensors.clouds import Clouds as Clouds
+    from robench.tensors.devices import find_device as find_device
+    from robench.tensors.draws import Draws as Draws
     from robench.threats.limit import Limit as Limit
     from robench.threats.threat import Threat as Threat
+    from robench.toolkit.batch import Batch as Batch
+    from robench.toolkit.images import ImageModel as ImageModel
+    from robench.toolkit.model import Model as Model
+    from robench.toolkit.ranking import Ranking as Ranking
+    from robench.toolkit.surrogate import Surrogate as Surrogate
     from robench.training.card import Trained as Trained
     from robench.training.command import train as train
-    from robench.verdicts import Verdicts as Verdicts
 
 # OpenMP's threads otherwise spin for so long that one other busy process slows a run fivefold.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "Axis": "base.frames",
-    "Batch": "batch",
-    "Clouds": "clouds",
-    "Dataset": "data",
-    "Draws": "draws",
+    "Batch": "toolkit.batch",
+    "Clouds": "tensors.clouds",
+    "Dataset": "base.data",
+    "Draws": "tensors.draws",
     "Forecast": "reports.forecast",
     "Frame": "base.frames",
-    "ImageModel": "images",
+    "ImageModel": "toolkit.images",
     "Limit": "threats.limit",
-    "Model": "model",
-    "Progress": "reports.progress",
-    "Ranking": "ranking",
+    "Model": "toolkit.model",
+    "Progress": "base.progress",
+    "Ranking": "toolkit.ranking",
     "Results": "reports.results",
-    "RobenchError": "errors",
-    "Surrogate": "surrogate",
+    "RobenchError": "base.errors",
+    "Surrogate": "toolkit.surrogate",
     "Threat": "threats.threat",
     "Trained": "training.card",
-    "Verdicts": "verdicts",
-    "about": "components.about",
+    "Verdicts": "base.verdicts",
+    "about": "base.about",
     "component": "api",
     "dataset": "api",
-    "did_you_mean": "errors",
-    "find_device": "engine.devices",
-    "for_spreadsheet": "reports.escaping",
-    "hookimpl": "hookspecs",
-    "judge": "judging.command",
+    "did_you_mean": "base.errors",
+    "find_device": "tensors.devices",
+    "for_spreadsheet": "base.escaping",
+    "hookimpl": "base.hookspecs",
+    "judge": "external.command",
     "load": "reports.results",
     "merge": "merging",
     "publish": "leaderboard.publishing",
     "run": "api",
     "submit": "leaderboard.submitting",
-    "text_of": "text",
+    "text_of": "base.text",
     "train": "training.command",
     "use": "api",
     "verify": "leaderboard.verifying",

@@ -10,26 +10,26 @@ from typing import Any, Literal, overload
 
 from torch import nn
 
+from robench.base.data import Dataset
+from robench.base.errors import RobenchError
+from robench.base.plugins import Plugins
+from robench.base.progress import Progress
 from robench.components.catalog import Catalog, Use, read_dataset
 from robench.components.component import Configured, Kind
-from robench.components.plugins import Plugins
-from robench.data import Dataset
-from robench.engine.cluster import connected
-from robench.engine.devices import find_device
-from robench.engine.estimation import forecast
-from robench.engine.execution import Means, execute
 from robench.engine.failures import Failures
 from robench.engine.plan import Matrix
 from robench.engine.planner import make_plan
-from robench.engine.sharding import narrow, parse_shard
-from robench.errors import RobenchError
 from robench.reports.forecast import Forecast
-from robench.reports.progress import Progress
 from robench.reports.results import Results
 from robench.reports.rows import NAMES, RESERVED_COLUMNS, cells_of
 from robench.store.blocks import Blocks
 from robench.suites import Choices, Report, checked, suite_for
+from robench.tensors.devices import find_device
 from robench.threats.threat import Threat
+from robench.workers.cluster import connected
+from robench.workers.estimation import forecast
+from robench.workers.execution import Means, execute
+from robench.workers.sharding import narrow, parse_shard
 
 logger = logging.getLogger("robench")
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
 
 Section = Literal["checkpoints", "datasets", "suites"]
 
@@ -36,7 +36,9 @@ def mirrored_when_y_up(classes: Sequence[str], count: int = 0) -> bool:
 
     Without names, `count` classes are taken for those of a whole dataset of that size.
     """
-    from robench.data import Dataset  # NumPy is slow to import, and `--help` reads the registry.
+    from robench.base.data import (
+        Dataset,  # NumPy is slow to import, and `--help` reads the registry.
+    )
 
     own = set(map(Dataset.plain_name, classes))
     return any(

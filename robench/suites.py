@@ -16,10 +16,10 @@ from pydantic import (
 )
 
 from robench import registry
-from robench.components.specs import expand_sweeps
-from robench.errors import RobenchError, did_you_mean
-from robench.reports.views import Across, FigureName
-from robench.text import text_of
+from robench.base.choices import Across, FigureName
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.specs import expand_sweeps
+from robench.base.text import text_of
 
 _LARGEST_FILE = 16 << 20
 _QUOTES = "; write a Windows path in 'single quotes'"

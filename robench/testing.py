@@ -15,11 +15,11 @@ from typing import Any
 import pytest
 from torch import nn
 
-from robench.checking import toys
-from robench.checking.checks import CHECKS, trial_of
-from robench.checking.trials import NotCheckedError
+from robench.base.data import Dataset
 from robench.components.component import Kind
-from robench.data import Dataset
+from robench.plugin_dev import toys
+from robench.plugin_dev.checks import CHECKS, trial_of
+from robench.plugin_dev.trials import NotCheckedError
 
 
 def _fixture_for(kind: Kind) -> Any:

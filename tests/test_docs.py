@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from robench.base.plugins import Plugins
 from robench.cli import main
 from robench.components.catalog import KINDS, Catalog
-from robench.components.plugins import Plugins
 from tests import toys
 
 ROOT = Path(__file__).parents[1]

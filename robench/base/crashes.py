@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 
 _SECONDS_BETWEEN_CHECKS = 0.1
 _RUNNING, _SKIPPABLE, _FINISHED = "running", "skippable", "finished"

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 
 Axis = Literal["x", "y", "z"]
 Points = TypeVar("Points", bound=Any)

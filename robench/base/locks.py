@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 from filelock import FileLock, Timeout
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 
 logger = logging.getLogger("robench")
 

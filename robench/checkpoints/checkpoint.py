@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
+from robench.base.errors import CheckpointError
 from robench.base.frames import Frame
-from robench.errors import CheckpointError
 
 Value = TypeVar("Value")
 

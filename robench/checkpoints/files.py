@@ -14,11 +14,11 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from robench import registry
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
 from robench.base.frames import Frame
 from robench.checkpoints import pickles
 from robench.checkpoints.checkpoint import Checkpoint, bad_file, frame_of
-from robench.errors import RobenchError
-from robench.store.files import atomically
 
 # Format 2 adds `mirrored`, which a reader of format 1 would silently ignore.
 FORMAT = 2

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from robench.base.errors import RobenchError
 from robench.checkpoints.checkpoint import Checkpoint, bad_file, some, unwrapped
-from robench.errors import RobenchError
 
 MOST_BYTES = 4 << 30
 

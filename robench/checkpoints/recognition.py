@@ -18,9 +18,10 @@ import numpy as np
 import torch
 
 from robench import registry
+from robench.base.data import Dataset
 from robench.base.frames import Axis, Frame
-from robench.data import Dataset
-from robench.engine.isolation import isolated
+from robench.base.plugins import Plugins
+from robench.tensors.isolation import isolated
 
 logger = logging.getLogger("robench")
 
@@ -170,9 +171,8 @@ def _known_names() -> set[str]:
 
 @cache
 def _shapes() -> Dataset:
-    from robench.api import dataset
-
-    return dataset(registry.card("suites", "default")["dataset"])
+    wanted = registry.card("suites", "default")["dataset"]
+    return next(read for name, read, _ in Plugins().offers("robench_datasets") if name == wanted)()
 
 
 def _logits(network: Any, frame: Frame, clouds: np.ndarray) -> torch.Tensor | None:

@@ -6,6 +6,9 @@ from typing import Any
 
 import click
 
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.plugins import Plugins, named_files, report_once
+from robench.base.tracebacks import plugins_traceback
 from robench.cli.browse import describe, list_components
 from robench.cli.judge import judge
 from robench.cli.leaderboard import publish, submit, verify
@@ -15,9 +18,6 @@ from robench.cli.repeats import refuse_repeats
 from robench.cli.report import export, report
 from robench.cli.run import run
 from robench.cli.train import train
-from robench.components.plugins import Plugins, named_files, report_once
-from robench.components.tracebacks import plugins_traceback
-from robench.errors import RobenchError, did_you_mean
 
 
 class _BadInput(click.ClickException):

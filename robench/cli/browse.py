@@ -2,8 +2,8 @@
 
 import click
 
-from robench.components.plugins import Plugins
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.plugins import Plugins
 
 
 @click.command("list")

@@ -62,6 +62,6 @@ def judge(clouds: Path, ids: str, out: Path, format_name: str, **choices: Any) -
     Example:
       robench judge adv.npz -d test.h5 -t l2=0.5 -v dgcnn -f none -f sor
     """
-    from robench.judging.command import judge as judge_clouds
+    from robench.external.command import judge as judge_clouds
 
     run_and_print(partial(judge_clouds, clouds, **choices), ids, out, format_name)

@@ -10,9 +10,9 @@ from typing import Any
 import click
 from click.exceptions import Exit
 
+from robench.base.escaping import printable
+from robench.base.words import counted
 from robench.cli.report import PICKS, picking
-from robench.reports.escaping import printable
-from robench.reports.words import counted
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 

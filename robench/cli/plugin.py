@@ -9,7 +9,7 @@ from textwrap import indent
 import click
 from click.exceptions import Exit
 
-from robench.scaffold import KINDS
+from robench.plugin_dev.scaffold import KINDS
 
 _COLOURS = {"ok": "green", "skipped": "yellow", "FAILED": "red"}
 _KIND = click.Choice(KINDS, case_sensitive=False)
@@ -31,7 +31,7 @@ def plugin() -> None:
 )
 def new(name: str, kind: str, to: Path | None) -> None:
     """Write an installable package with a working component and its test."""
-    from robench.scaffold.package import write_package
+    from robench.plugin_dev.scaffold.package import write_package
 
     folder = to or Path(name)
     source = write_package(name, kind, folder)
@@ -49,8 +49,8 @@ def check(name: str, kind: str | None) -> None:
 
     NAME may have options, as in my-attack:steps=5. The exit status is 1 if a check fails.
     """
-    from robench.checking.checks import CHECKS, trial_of
-    from robench.checking.trials import CheckFailedError, NotCheckedError
+    from robench.plugin_dev.checks import CHECKS, trial_of
+    from robench.plugin_dev.trials import CheckFailedError, NotCheckedError
 
     with redirect_stdout(sys.stderr):
         trial = trial_of(name, kind)

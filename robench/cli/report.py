@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import click
 
+from robench.base.choices import Across, FigureName, Format
+from robench.base.words import counted
 from robench.cli.shared import listed, print_results
-from robench.reports.views import Across, FigureName, Format
-from robench.reports.words import counted
 
 PICKS = {
     "dataset": ["-d"],

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from robench.base.crashes import running
+from robench.base.data import Dataset
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.plugins import Plugins
+from robench.base.specs import parse_model_spec, parse_spec
+from robench.base.working_folder import chosen_by, importing
 from robench.components.component import FROM_PYTHON, Component, Configured, Kind
 from robench.components.options import REQUIRED
-from robench.components.plugins import Plugins
-from robench.components.specs import parse_model_spec, parse_spec
-from robench.components.working_folder import chosen_by, importing
-from robench.data import Dataset
-from robench.errors import RobenchError, did_you_mean
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -111,8 +111,8 @@ class Catalog:
         """A user's network: the module itself, or its place in a file or in a package."""
         from torch import nn
 
-        from robench.components.own_model import sources
-        from robench.components.own_model.victim import OwnModel
+        from robench.models import sources
+        from robench.models.victim import OwnModel
 
         if isinstance(use.what, nn.Module):
             name, origin, options = use.name or type(use.what).__name__, FROM_PYTHON, use.options
@@ -141,9 +141,9 @@ class Catalog:
         """An option that is a ranking or a surrogate names a component of its own."""
         from torch import nn
 
-        from robench.components.networks import frozen_copy
-        from robench.ranking import Ranking
-        from robench.surrogate import Surrogate
+        from robench.tensors.networks import frozen_copy
+        from robench.toolkit.ranking import Ranking
+        from robench.toolkit.surrogate import Surrogate
 
         function = component.function
         if isinstance(function, nn.Module):

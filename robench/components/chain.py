@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robench.clouds import Clouds
+from robench.base.errors import RobenchError
 from robench.components.component import Component, Configured
 from robench.components.fingerprint import fingerprint
-from robench.draws import Draws
-from robench.errors import RobenchError
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import Draws
 
 
 def links_of(text: str, names: Collection[str]) -> list[str]:

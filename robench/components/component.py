@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import docstring_parser
 
-from robench.components.about import About, declared_about
+from robench.base.about import About, declared_about
+from robench.base.errors import RobenchError
 from robench.components.file_hashes import (
     FileHashes,
     contents_of,
@@ -20,7 +21,6 @@ from robench.components.file_hashes import (
 )
 from robench.components.fingerprint import Reach, fingerprint
 from robench.components.options import Option, convert_all, options_of, show_value
-from robench.errors import RobenchError
 
 Kind = Literal["victim", "attack", "defense", "metric", "dataset", "ranking"]
 

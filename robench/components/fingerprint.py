@@ -27,11 +27,12 @@ from robench.components.libraries import is_framework, is_library, package_of, r
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _CORE_WITHOUT_EFFECT = {
-    "checking",
     "cli",
     "leaderboard",
+    "plugin_dev",
+    "render",
     "reports",
-    "scaffold",
+    "results",
     "testing.py",
     "training",
 }

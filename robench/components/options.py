@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import docstring_parser
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
 
 REQUIRED = inspect.Parameter.empty
 

@@ -6,12 +6,12 @@ from warnings import catch_warnings
 import torch
 from torch import Tensor
 
-from robench.aim import log_odds
-from robench.clouds import Clouds
-from robench.draws import Draws
-from robench.engine.isolation import isolated
 from robench.engine.pipeline import Pipeline
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import Draws
+from robench.tensors.isolation import isolated
 from robench.threats.geometry import closest
+from robench.toolkit.aim import log_odds
 
 # From under the spacing of points to a usual budget, so that some cross a grid's cells.
 _TRIAL_STEPS = (0.005, 0.03)

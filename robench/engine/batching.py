@@ -8,12 +8,12 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from robench.clouds import Clouds
-from robench.draws import Draws
 from robench.engine.failures import Failures
-from robench.engine.isolation import isolated
 from robench.engine.pipeline import Victim
 from robench.engine.plan import Job
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import Draws
+from robench.tensors.isolation import isolated
 
 USUAL_BLOCK = 16
 _GPU_BLOCK = 256

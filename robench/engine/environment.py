@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points, version
 
+from robench.base.plugins import GROUP
 from robench.components.file_hashes import hash_of
 from robench.components.fingerprint import core_fingerprint
 from robench.components.libraries import NUMERIC_LIBRARIES, package_of, release_of, source_files
-from robench.components.plugins import GROUP
 from robench.store.blocks import key_of
 
 Environment = dict[str, str]

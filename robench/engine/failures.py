@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from robench.base import crashes
-from robench.components.tracebacks import one_line, plugins_traceback
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.tracebacks import one_line, plugins_traceback
 from robench.store.manifest import CellRecord
 
 logger = logging.getLogger("robench")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from robench.clouds import Clouds
-from robench.components.about import about
+from robench.base.about import about
+from robench.base.verdicts import Verdicts
 from robench.components.component import Component, Configured
+from robench.tensors.clouds import Clouds
 from robench.threats.admission import in_float64
 from robench.threats.builtin import BUILT_IN
 from robench.threats.limit import Limit
 from robench.threats.threat import Threat
-from robench.verdicts import Verdicts
 
 
 @about(summary="median")

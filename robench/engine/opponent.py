@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from robench.clouds import Clouds
-from robench.draws import Draws
 from robench.engine.adaptive import Adaptive
 from robench.engine.pipeline import Victim
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import Draws
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robench.aim import Aim
-from robench.clouds import Clouds
-from robench.components.about import Access
-from robench.errors import RobenchError
-from robench.model import Oracle, Samples
+from robench.base.about import Access
+from robench.base.errors import RobenchError
+from robench.tensors.clouds import Clouds
 from robench.threats.admission import admit
 from robench.threats.threat import Threat
+from robench.toolkit.aim import Aim
+from robench.toolkit.model import Oracle, Samples
 
 # Far over what rounding can do to a margin, so that the judge finds the same.
 _CLEAR_MARGIN = 1e-3

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robench.clouds import Clouds, NotCloudsError
+from robench.base.errors import RobenchError
 from robench.components.component import SHUFFLE, Configured
 from robench.components.file_hashes import files_read_by, recording_reads
 from robench.components.fingerprint import Reach
-from robench.components.networks import are_probabilities, classes_of, frozen_copy, logits_of
-from robench.draws import Draws
-from robench.engine.isolation import generators_state, isolated
-from robench.errors import RobenchError
+from robench.tensors.clouds import Clouds, NotCloudsError
+from robench.tensors.draws import Draws
+from robench.tensors.isolation import generators_state, isolated
+from robench.tensors.networks import are_probabilities, classes_of, frozen_copy, logits_of
 from robench.threats.threat import Threat
 
 # Far over float32 rounding, and far under what another order of sampling does.

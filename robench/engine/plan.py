@@ -6,9 +6,9 @@ from uuid import uuid4
 
 import torch
 
+from robench.base.data import Dataset
 from robench.components.component import Configured
 from robench.components.fingerprint import Reach
-from robench.data import Dataset
 from robench.engine.failures import Failures
 from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline

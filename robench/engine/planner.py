@@ -9,14 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from robench.base.crashes import CrashError, running
+from robench.base.errors import CheckpointError, RobenchError
 from robench.base.frames import Frame
 from robench.checkpoints import frame_of
 from robench.components.component import Configured
-from robench.components.networks import card_accuracy_of
-from robench.components.weights import defense_weights_of, weights_of
+from robench.components.weights import defense_weights_of
 from robench.engine import applicability
 from robench.engine.adaptive import Adaptive
-from robench.engine.devices import host_of, place
 from robench.engine.environment import framework
 from robench.engine.failures import Failures
 from robench.engine.limit_metrics import metrics_under
@@ -25,9 +24,10 @@ from robench.engine.pipeline import Pipeline, Victim
 from robench.engine.plan import Job, Judging, Matrix, Plan
 from robench.engine.provenance import FilesRead, Observation, Provenance
 from robench.engine.referee import Referee
-from robench.errors import CheckpointError, RobenchError
 from robench.store.blocks import Store, key_of
 from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleList
+from robench.tensors.devices import host_of, place
+from robench.tensors.networks import card_accuracy_of, weights_of
 from robench.threats.builtin import BUILT_IN
 from robench.threats.threat import Threat
 

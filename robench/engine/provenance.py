@@ -11,8 +11,8 @@ from pathlib import Path
 
 from torch import Tensor
 
+from robench.base.errors import RobenchError
 from robench.components.file_hashes import MISSING, FileHashes, files_read_by, hash_of
-from robench.errors import RobenchError
 from robench.store import observations
 from robench.store.blocks import Store, key_of
 

@@ -10,22 +10,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from robench.aim import Aim
-from robench.batch import Batch
-from robench.clouds import Clouds
+from robench.base.data import Dataset
+from robench.base.verdicts import NO_ANSWER
 from robench.components.component import Configured
-from robench.data import Dataset
-from robench.draws import Draws, derive_seed
-from robench.engine.isolation import isolated
 from robench.engine.opponent import Opponent
 from robench.engine.oracles import FirstSuccess, Meter, explaining
 from robench.engine.pipeline import Classifier, Pipeline, Victim
 from robench.engine.tracing import Course, contributions
-from robench.model import Model, Oracle
 from robench.store.blocks import Columns
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import Draws, derive_seed
+from robench.tensors.isolation import isolated
 from robench.threats.admission import admit, admit_queries
 from robench.threats.threat import Threat
-from robench.verdicts import NO_ANSWER
+from robench.toolkit.aim import Aim
+from robench.toolkit.batch import Batch
+from robench.toolkit.model import Model, Oracle
 
 
 @dataclass(frozen=True, eq=False)

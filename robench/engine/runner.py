@@ -12,18 +12,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from robench.clouds import Clouds
+from robench.base.errors import RobenchError
+from robench.base.verdicts import Verdicts
 from robench.components.component import Configured
-from robench.draws import derive_seed
 from robench.engine import provenance
 from robench.engine.batching import Batching, is_out_of_memory
 from robench.engine.failures import Failures
-from robench.engine.isolation import isolated
 from robench.engine.plan import Job, Judging
 from robench.engine.tasks import Task
-from robench.errors import RobenchError
 from robench.store.blocks import Columns, Store
-from robench.verdicts import Verdicts
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import derive_seed
+from robench.tensors.isolation import isolated
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robench.clouds import Clouds
-from robench.model import Oracle, Samples
 from robench.store.blocks import Columns, stack_ragged
+from robench.tensors.clouds import Clouds
 from robench.threats.builtin import L2
 from robench.threats.geometry import offsets
+from robench.toolkit.model import Oracle, Samples
 
 _VARIANTS_AT_ONCE = 32
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from robench.errors import did_you_mean
+from robench.base.errors import did_you_mean
 from robench.io.files import (
     BadFileError,
     FilePath,

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
-from robench.errors import RobenchError
-from robench.text import text_of
+from robench.base.errors import RobenchError
+from robench.base.text import text_of
 
 FilePath = Path | zipfile.Path
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.io.files import FilePath, check_archive, check_is_data, reading
 
 _MAX_FILES = 3_000_000

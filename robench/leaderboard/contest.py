@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from robench.base.statistics import median_interval, rate_of, shared_ranks, wilson_interval
 from robench.leaderboard.entry import Entry
 from robench.leaderboard.folder import Checks, slug
 from robench.reports.defenses import pipeline_name
 from robench.reports.rows import Row
-from robench.reports.statistics import median_interval, rate_of, shared_ranks, wilson_interval
 from robench.reports.worst_case import Outcome, Standing, in_rank_order, standings
 from robench.suites import ranking_attack
 

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.leaderboard.entry import FORMAT, Entry, explained
 from robench.leaderboard.privacy import public_id, without_folders
 from robench.reports.defenses import certified_of, is_registered
@@ -76,7 +76,7 @@ def _distances(cell: Cell, name: str) -> NDArray[Any]:
     # Runs of robench 0.3.0 did not store every distance.
     from torch import from_numpy
 
-    from robench.clouds import Clouds
+    from robench.tensors.clouds import Clouds
 
     attacked = Clouds(from_numpy(cell.attacked["points"]), from_numpy(cell.attacked["mask"]))
     return (

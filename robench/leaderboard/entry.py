@@ -18,9 +18,9 @@ from pydantic import (
     model_validator,
 )
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.statistics import rate_of
 from robench.leaderboard.migration import migrated
-from robench.reports.statistics import rate_of
 from robench.reports.worst_case import Bits
 from robench.store.blocks import key_of
 from robench.store.manifest import Mode, Part

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
 from robench.leaderboard.entry import LARGEST_EVIDENCE, Entry, Evidence
 from robench.store.blocks import Columns
-from robench.store.files import atomically
 
 # Distances cost the square of this, so a file must not be free to choose it.
 MOST_POINTS = 1 << 17

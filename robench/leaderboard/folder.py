@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.escaping import printable
+from robench.base.files import atomically
 from robench.leaderboard.entry import LARGEST_ENTRY, Entry, explained
-from robench.reports.escaping import printable
-from robench.store.files import atomically
 from robench.store.manifest import FILE_NAME
 
 RECORD = "verified.jsonl"

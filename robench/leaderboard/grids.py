@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from robench.base.statistics import rate_of
 from robench.leaderboard.contest import Contest, Listed, deciding
 from robench.leaderboard.entry import Entry
 from robench.reports.rows import Row
-from robench.reports.statistics import rate_of
 from robench.reports.worst_case import Bits
 
 # A cloud at a limit may be over it by rounding.

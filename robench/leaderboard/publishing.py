@@ -5,7 +5,9 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.escaping import for_markdown
+from robench.base.files import atomically
 from robench.leaderboard.contest import Contest, Listed, contests_of
 from robench.leaderboard.folder import Checks, read_record
 from robench.leaderboard.grids import grids_of
@@ -13,8 +15,6 @@ from robench.leaderboard.site.pages import site_files
 from robench.leaderboard.tables import headline, tables_of
 from robench.leaderboard.verifying import checked_entries
 from robench.reports.documents import as_markdown
-from robench.reports.escaping import for_markdown
-from robench.store.files import atomically
 
 TABLES = "tables"
 

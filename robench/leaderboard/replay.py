@@ -13,21 +13,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from robench import api, registry
-from robench.clouds import Clouds
+from robench.base.data import Dataset
+from robench.base.errors import RobenchError
+from robench.base.plugins import Plugins
+from robench.base.statistics import paired_p_value
 from robench.components.component import Configured
-from robench.components.plugins import Plugins
-from robench.components.weights import defense_weights_of, weights_of
-from robench.data import Dataset
-from robench.engine.devices import find_device
+from robench.components.weights import defense_weights_of
 from robench.engine.pipeline import Pipeline, Victim
 from robench.engine.referee import Referee
-from robench.errors import RobenchError
 from robench.leaderboard import evidence
 from robench.leaderboard.entry import Entry
 from robench.leaderboard.privacy import public_id, without_folders
 from robench.leaderboard.supplies import NotAtHandError, Supplies
-from robench.reports.statistics import paired_p_value
 from robench.reports.worst_case import Bits
+from robench.tensors.clouds import Clouds
+from robench.tensors.devices import find_device
+from robench.tensors.networks import weights_of
 from robench.threats.admission import admit, in_float64
 from robench.threats.builtin import L2
 from robench.threats.threat import Threat

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
 from robench.leaderboard.contest import Listed, contests_of
 from robench.leaderboard.drafting import draft
 from robench.leaderboard.entry import Evidence

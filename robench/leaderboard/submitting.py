@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from robench import registry
-from robench.components.weights import defense_weights_of, weights_of
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
+from robench.components.weights import defense_weights_of
 from robench.engine.pipeline import Victim
-from robench.errors import RobenchError
 from robench.leaderboard import evidence as evidence_files
 from robench.leaderboard.claims import suite_of
 from robench.leaderboard.drafting import draft
@@ -31,8 +32,8 @@ from robench.reports.defenses import is_registered, unnumbered
 from robench.reports.flags import flags_of
 from robench.reports.picking import pick
 from robench.reports.rows import Cell, cells_of
-from robench.store.files import atomically
 from robench.store.manifest import Manifest
+from robench.tensors.networks import weights_of
 
 logger = logging.getLogger("robench")
 

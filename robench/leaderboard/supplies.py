@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from robench import registry
+from robench.base.data import Dataset
+from robench.base.errors import RobenchError
+from robench.base.plugins import Plugins
+from robench.base.specs import parse_spec
 from robench.components.catalog import Catalog, read_dataset
 from robench.components.chain import links_of
 from robench.components.component import Configured, Kind
-from robench.components.plugins import Plugins
-from robench.components.specs import parse_spec
-from robench.data import Dataset
-from robench.errors import RobenchError
 from robench.leaderboard.privacy import without_folders
 from robench.reports.defenses import unnumbered
 

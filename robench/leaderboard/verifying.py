@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.progress import Progress
 from robench.leaderboard.claims import problems_of
 from robench.leaderboard.evidence import path_of
 from robench.leaderboard.folder import (
@@ -19,7 +20,6 @@ from robench.leaderboard.folder import (
     read_record,
     write_record,
 )
-from robench.reports.progress import Progress
 from robench.suites import ranking_attack
 
 logger = logging.getLogger("robench")
@@ -118,7 +118,7 @@ def _replay(
     found: Verification,
 ) -> Iterator[None]:
     """Add each entry's result to `found`, and pause after each."""
-    from robench.components.tracebacks import one_line
+    from robench.base.tracebacks import one_line
     from robench.leaderboard.replay import MismatchError, Replayer
     from robench.leaderboard.supplies import NotAtHandError, Supplies
 

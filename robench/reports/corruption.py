@@ -8,12 +8,12 @@ from math import isfinite
 import numpy as np
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.statistics import LEVEL
 from robench.reports.boards import Board, Figure, Line
 from robench.reports.captions import head_of
 from robench.reports.picking import pick
 from robench.reports.rows import Cell, Row
-from robench.reports.statistics import LEVEL
 
 _RESAMPLES = 2000
 

@@ -6,8 +6,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from robench.base.escaping import for_latex, for_markdown, for_spreadsheet
 from robench.reports.boards import Board, Line
-from robench.reports.escaping import for_latex, for_markdown, for_spreadsheet
 from robench.reports.rows import Row
 
 

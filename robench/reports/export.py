@@ -7,12 +7,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
 from robench.io import write_cloud
 from robench.reports.documents import as_csv
 from robench.reports.rows import Cell
 from robench.store.blocks import Columns, stack_ragged
-from robench.store.files import atomically
 from robench.store.hdf5 import new_hdf5
 
 _CHUNK = 256

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from robench.base.statistics import LEVEL, paired_p_value, wilson_interval
 from robench.reports.rows import Cell
-from robench.reports.statistics import LEVEL, paired_p_value, wilson_interval
 
 # With no limit on its size, a sound attack fools nearly every sample.
 _UNBOUNDED_SUCCESS = 0.9

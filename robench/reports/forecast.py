@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.progress import clock
+from robench.base.words import counted
 from robench.reports import documents
 from robench.reports.boards import Board, Figure, Line
-from robench.reports.progress import clock
 from robench.reports.rows import NAMES, Cell, Row
 from robench.reports.terminal import as_terminal
-from robench.reports.words import counted
 from robench.store.manifest import Shard
 
 if TYPE_CHECKING:

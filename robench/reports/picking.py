@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from robench.components.specs import parse_options, parse_spec
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.specs import parse_options, parse_spec
 from robench.reports.rows import NAMES, Cell
 
 

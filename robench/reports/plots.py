@@ -13,8 +13,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robench.errors import RobenchError, did_you_mean
-from robench.reports.escaping import printable
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.escaping import printable
 from robench.reports.panels import COLOURS, STYLE, tidy
 from robench.reports.rows import Cell, Row
 from robench.reports.tables import check_columns

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from rich.console import Console
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.choices import Across, FigureName, Format
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.files import atomically
 from robench.reports import documents
 from robench.reports.boards import Board
 from robench.reports.corruption import corruption_errors
@@ -20,8 +22,6 @@ from robench.reports.picking import pick
 from robench.reports.rows import Cell, Row, cells_of, ranks_of
 from robench.reports.tables import boards_of, check_columns
 from robench.reports.terminal import as_terminal
-from robench.reports.views import Across, FigureName, Format
-from robench.store.files import atomically
 from robench.store.manifest import FILE_NAME, Manifest
 
 if TYPE_CHECKING:

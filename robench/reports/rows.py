@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError
-from robench.reports.statistics import rate_of, shared_ranks
+from robench.base.errors import RobenchError
+from robench.base.statistics import rate_of, shared_ranks
+from robench.base.verdicts import Verdicts, majority
 from robench.store.blocks import Blocks, Columns
 from robench.store.manifest import (
     CellRecord,
@@ -23,7 +24,6 @@ from robench.store.manifest import (
     SampleList,
     Shard,
 )
-from robench.verdicts import Verdicts, majority
 
 Row = dict[str, Any]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
 from robench.reports.boards import Board, Figure, Line
 from robench.reports.captions import head_of, notes_on
 from robench.reports.rows import Cell, Row

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from robench.base.escaping import printable
 from robench.reports.boards import Board, Figure, Line
-from robench.reports.escaping import printable
 
 _GAP = 2
 _NOTE_STYLES = {"failed:": "red", "flag": "yellow"}

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from robench.reports.statistics import rate_of, shared_ranks
+from robench.base.statistics import rate_of, shared_ranks
 from robench.store.manifest import Mode
 
 Bits = NDArray[np.bool_]

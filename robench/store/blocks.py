@@ -14,8 +14,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError
-from robench.store.files import atomically
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
 from robench.store.hdf5 import new_hdf5
 
 Columns = dict[str, NDArray[Any]]

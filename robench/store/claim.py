@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from robench.base import locks
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.store.manifest import FILE_NAME, Manifest
 
 

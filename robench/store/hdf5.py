@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 
-from robench.store.files import atomically
+from robench.base.files import atomically
 
 
 class _Stream(io.FileIO):

@@ -9,9 +9,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, PositiveInt, StringConstraints, ValidationError, model_validator
 
 from robench import registry
-from robench.components.about import Access, Shown, Summary
-from robench.errors import RobenchError
-from robench.store.files import atomically
+from robench.base.about import Access, Shown, Summary
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
 from robench.threats.threat import Threat
 
 FORMAT = 3

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.store.blocks import Blocks
 from robench.store.claim import claimed
 from robench.store.manifest import CellRecord, Manifest, Shard

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robench.clouds import Clouds, NotCloudsError
+from robench.tensors.clouds import Clouds, NotCloudsError
 from robench.threats.builtin import Added, Count, Dropped, Moved
 from robench.threats.geometry import lengths
 from robench.threats.limit import RELATIVE_TOLERANCE, Limit

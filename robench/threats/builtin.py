@@ -22,7 +22,7 @@ from robench.threats.limit import Limit
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from robench.clouds import Clouds
+    from robench.tensors.clouds import Clouds
 
 # The longest useful step of a point: the radius of the clean clouds.
 MAX_POINT_STEP = 1.0

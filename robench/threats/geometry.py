@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from robench.clouds import Clouds
+    from robench.tensors.clouds import Clouds
 
 
 def l2_norm(
@@ -21,7 +21,7 @@ def l2_norm(
 
 
 def as_clouds(attacked: Tensor | Clouds) -> Clouds:
-    from robench.clouds import Clouds
+    from robench.tensors.clouds import Clouds
 
     return Clouds.of(attacked)
 

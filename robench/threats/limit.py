@@ -14,8 +14,8 @@ from robench.threats.geometry import as_clouds
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from robench.clouds import Clouds
-    from robench.draws import Draws
+    from robench.tensors.clouds import Clouds
+    from robench.tensors.draws import Draws
 
 RELATIVE_TOLERANCE = 1e-4
 _MAX_ROUNDING_TOLERANCE = 5e-3

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from robench.clouds import Clouds
+from robench.tensors.clouds import Clouds
 from robench.threats.builtin import BuiltInLimit, Chamfer, Hausdorff, Linf, Moved, Norm, Shift
 from robench.threats.geometry import clip_lengths, closest, gaps, lengths
 from robench.threats.limit import Limit

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
-from robench.components.plugins import Plugins
-from robench.components.specs import parse_options
-from robench.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.plugins import Plugins
+from robench.base.specs import parse_options
 from robench.threats.builtin import BUILT_IN, Count, Moved, Norm
 from robench.threats.limit import Limit
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from robench.components.about import Change
+    from robench.base.about import Change
 
 _FLAGS = ("unbounded", "targeted")
 _SETTINGS = (*_FLAGS, "queries")

@@ -1,11 +1,11 @@
 """The losses, distances and optimisers that attacks are built from."""
 
-from robench.aim import Aim, lead, likeliest_rivals, log_odds, margin
-from robench.components.networks import frozen_copy, logits_of
-from robench.normals import estimate_normals
-from robench.reports.statistics import wilson_interval
+from robench.base.statistics import wilson_interval
+from robench.tensors.networks import frozen_copy, logits_of
+from robench.tensors.normals import estimate_normals
 from robench.threats import builtin
 from robench.threats.geometry import closest, gaps, offsets
+from robench.toolkit.aim import Aim, lead, likeliest_rivals, log_odds, margin
 from robench.toolkit.ascent import Best, aim_gradient, ascend, gradient_norms, loss_gradient
 from robench.toolkit.budget import (
     admitted,

@@ -6,11 +6,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from robench.aim import Aim, log_odds
-from robench.batch import Batch
-from robench.model import Model
 from robench.threats.threat import Threat
+from robench.toolkit.aim import Aim, log_odds
+from robench.toolkit.batch import Batch
 from robench.toolkit.budget import steepest, top_points
+from robench.toolkit.model import Model
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 Steer = Callable[[Tensor], tuple[Tensor | None, Tensor]]

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn.functional import normalize
 
-from robench.clouds import Clouds
-from robench.draws import Draws
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
+from robench.tensors.clouds import Clouds
+from robench.tensors.draws import Draws
 from robench.threats.admission import admit
 from robench.threats.builtin import MAX_POINT_STEP, BuiltInLimit, Count, Shift
 from robench.threats.geometry import normalised

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from robench.batch import Batch
 from robench.threats.threat import Threat
+from robench.toolkit.batch import Batch
 from robench.toolkit.budget import capped_rate, feasible_gradient
 
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 import robench
 from robench import checkpoints, ops
-from robench.data import Dataset
-from robench.engine.devices import find_device
-from robench.errors import RobenchError
+from robench.base.data import Dataset
+from robench.base.errors import RobenchError
+from robench.tensors.devices import find_device
 
 
 def fit(

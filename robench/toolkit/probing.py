@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from robench.aim import Aim
-from robench.batch import Batch
-from robench.model import Model
 from robench.threats.threat import Threat
+from robench.toolkit.aim import Aim
+from robench.toolkit.batch import Batch
+from robench.toolkit.model import Model
 
 
 @torch.no_grad()

@@ -6,9 +6,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from robench.aim import Aim
-from robench.model import Model
+from robench.toolkit.aim import Aim
 from robench.toolkit.ascent import Best
+from robench.toolkit.model import Model
 
 
 class Optimiser(Protocol):

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robench.batch import Batch
-from robench.components.networks import frozen_copy, logits_of
-from robench.draws import Draws
-from robench.model import Model
+from robench.tensors.draws import Draws
+from robench.tensors.networks import frozen_copy, logits_of
 from robench.threats.threat import Threat
 from robench.toolkit import ascend, steepest
+from robench.toolkit.batch import Batch
+from robench.toolkit.model import Model
 
 # The length of all steps together, in budgets: 7 steps of 0.01 at linf=0.05, as in ModelNet40-C.
 _TRAVEL = 1.4

@@ -9,10 +9,10 @@ from typing import Any
 
 from torch import nn
 
+from robench.base.errors import RobenchError
 from robench.checkpoints import Frame, frame_of
 from robench.components.component import Configured
 from robench.components.fingerprint import fingerprint
-from robench.errors import RobenchError
 from robench.training import augmentation
 from robench.training.loop import Trainer
 

@@ -9,14 +9,14 @@ import torch
 
 from robench import checkpoints
 from robench.base import crashes, locks
+from robench.base.errors import RobenchError
+from robench.base.plugins import Plugins
+from robench.base.progress import Progress
 from robench.components.catalog import Catalog, read_dataset
-from robench.components.networks import classes_of
-from robench.components.own_model.adapter import Adapted
-from robench.components.plugins import Plugins
-from robench.engine.devices import find_device
-from robench.engine.isolation import isolated
-from robench.errors import RobenchError
-from robench.reports.progress import Progress
+from robench.models.adapter import Adapted
+from robench.tensors.devices import find_device
+from robench.tensors.isolation import isolated
+from robench.tensors.networks import classes_of
 from robench.threats.threat import Threat
 from robench.training import inputs
 from robench.training.card import Trained, architecture_options, frame, identity, planned

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from robench.base.data import Dataset
+from robench.base.errors import RobenchError
+from robench.base.specs import parse_spec
 from robench.components.catalog import Catalog, Use
 from robench.components.component import Configured
-from robench.components.networks import copy_of, logits_of
-from robench.components.own_model.victim import OwnModel
-from robench.components.specs import parse_spec
-from robench.data import Dataset
-from robench.errors import RobenchError
+from robench.models.victim import OwnModel
+from robench.tensors.networks import copy_of, logits_of
 
 logger = logging.getLogger("robench")
 

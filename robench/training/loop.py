@@ -14,10 +14,10 @@ from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from robench import ops
-from robench.components.networks import logits_of
-from robench.engine.isolation import isolated
-from robench.errors import RobenchError
-from robench.reports.progress import Progress
+from robench.base.errors import RobenchError
+from robench.base.progress import Progress
+from robench.tensors.isolation import isolated
+from robench.tensors.networks import logits_of
 from robench.training.adversary import attacked
 from robench.training.augmentation import posed, shuffled, thinned
 from robench.training.inputs import Samples

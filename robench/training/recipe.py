@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 from torch import nn
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.threats.threat import Threat
 
 CLIPPED_NORM = 5.0

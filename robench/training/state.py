@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from robench.errors import RobenchError
-from robench.store.files import atomically
+from robench.base.errors import RobenchError
+from robench.base.files import atomically
 
 _KEY = "robench-training"
 _WAY_OUT = "--force discards it, or choose another --out"

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import robench
+from robench.base.plugins import Plugins
 from robench.components.catalog import Catalog
-from robench.components.plugins import Plugins
 from tests.toys import SignOfX, blobs, run, verdicts
 
 BRIEF = {

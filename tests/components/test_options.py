@@ -6,10 +6,10 @@ import pytest
 from pydantic import PositiveInt
 
 from robench import RobenchError
+from robench.base.plugins import Plugins
+from robench.base.specs import parse_spec
 from robench.components.catalog import Catalog
 from robench.components.component import Component
-from robench.components.plugins import Plugins
-from robench.components.specs import parse_spec
 
 
 def attack(

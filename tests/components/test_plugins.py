@@ -2,9 +2,9 @@ import pytest
 from click.testing import CliRunner
 
 import robench
+from robench.base.plugins import Plugins
 from robench.cli import main
 from robench.components.catalog import Catalog
-from robench.components.plugins import Plugins
 from tests import toys
 
 WORKING = """

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from robench import registry
-from robench.components.about import declared_about
+from robench.base.about import declared_about
 from robench_datasets.hdf5 import hdf5
 
 NAMES = ("cup", "flower pot", "étagère")

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import robench
-from robench.verdicts import majority
+from robench.base.verdicts import majority
 from tests.toys import FirstPoints, SignOfX, blobs, push, run, verdicts
 
 

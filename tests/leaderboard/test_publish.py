@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from scipy.stats import quantile_test
 
 import robench
+from robench.base.statistics import median_interval
 from robench.leaderboard.folder import Checks, read_entries, write_record
-from robench.reports.statistics import median_interval
 from tests.leaderboard.made_up import HOSTILE, entry, file, hostile_entries
 
 ROOT = Path(__file__).parents[2]

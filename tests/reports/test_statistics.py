@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from robench.reports.statistics import paired_p_value, shared_ranks, wilson_interval
+from robench.base.statistics import paired_p_value, shared_ranks, wilson_interval
 
 
 @pytest.mark.parametrize(("hits", "trials"), [(0, 1), (0, 50), (7, 50), (50, 50), (2177, 2468)])

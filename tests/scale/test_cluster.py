@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import robench
-from robench.engine import cluster
+from robench.workers import cluster
 from tests.toys import push, run, verdicts
 
 dask = pytest.importorskip("dask")

@@ -8,10 +8,10 @@ from concurrent.futures import Future
 import pytest
 
 from robench.base.crashes import Exit
-from robench.engine import execution, machine, worker
-from robench.engine.processes import Processes
-from robench.engine.team import Death
-from robench.engine.worker_process import WorkerProcess
+from robench.workers import execution, machine, worker
+from robench.workers.processes import Processes
+from robench.workers.team import Death
+from robench.workers.worker_process import WorkerProcess
 from tests.toys import push, run
 
 HOME = os.getpid()

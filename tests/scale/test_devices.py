@@ -7,9 +7,10 @@ import pytest
 import torch
 
 import robench
-from robench.engine import batching, devices
+from robench.engine import batching
 from robench.ops.dispatch import allows_tf32
 from robench.store.blocks import Blocks
+from robench.tensors import devices
 from tests.toys import FirstPoints, SignOfX, blobs, push, run, verdicts
 
 

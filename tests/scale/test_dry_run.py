@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from robench.cli import main
-from robench.engine import estimation
+from robench.workers import estimation
 from tests.toys import SignOfX, blobs, push, run
 
 

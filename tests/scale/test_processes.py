@@ -11,8 +11,8 @@ import pytest
 import torch
 
 import robench
-from robench.engine import execution, machine
-from robench.engine.processes import Seat
+from robench.workers import execution, machine
+from robench.workers.processes import Seat
 from tests.toys import push, run, verdicts
 
 SCRIPT = """

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import robench
+from robench.base.files import atomically
 from robench.cli import main
-from robench.store.files import atomically
 from tests import toys
 
 resource = pytest.importorskip("resource")

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 from torch import nn
 
 import robench
-from robench.checking.checks import CHECKS, trial_of
-from robench.checking.toys import toy_dataset
-from robench.checking.trials import CheckFailedError, NotCheckedError
 from robench.cli import main
+from robench.plugin_dev.checks import CHECKS, trial_of
+from robench.plugin_dev.toys import toy_dataset
+from robench.plugin_dev.trials import CheckFailedError, NotCheckedError
 
 VALID, SEED, BATCH, INPUT, LENGTH, DEGENERATE = CHECKS["defense"]
 

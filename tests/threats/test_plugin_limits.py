@@ -13,7 +13,7 @@ import torch
 
 import robench
 from robench import Draws, RobenchError, Threat, toolkit
-from robench.components.plugins import Plugins
+from robench.base.plugins import Plugins
 from robench.threats.admission import admit
 from tests import toys
 from tests.attacks.test_contract import ATTACKS

@@ -12,7 +12,7 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.io.files import BadFileError, FilePath, check_is_data, reading
 from robench.io.shape import Shape, check_indices
 

@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from robench.base.escaping import printable
 from robench.leaderboard.contest import STATUSES, Contest, Listed
 from robench.leaderboard.entry import json_schema
 from robench.leaderboard.folder import Filed
@@ -19,7 +20,6 @@ from robench.leaderboard.site import drawings
 from robench.leaderboard.tables import ATTACK_NOTE, MODEL_FIGURES, distance_of, tables_of
 from robench.reports.defenses import pipeline_name
 from robench.reports.documents import as_csv, as_latex, as_markdown
-from robench.reports.escaping import printable
 from robench.reports.flags import FLAGS
 from robench.reports.tables import figure_of
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 
 if not find_spec("triton"):
     raise RobenchError("ROBENCH_GPU_KERNELS=1 needs Triton: install it, or unset the variable")

@@ -6,13 +6,13 @@ from typing import get_args
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from robench.errors import RobenchError, did_you_mean
+from robench.base.choices import FigureName
+from robench.base.errors import RobenchError, did_you_mean
 from robench.reports.figures.budget import success_by_budget
 from robench.reports.figures.clouds import before_and_after
 from robench.reports.figures.traces import convergence, displacement
 from robench.reports.panels import STYLE
 from robench.reports.rows import Cell
-from robench.reports.views import FigureName
 
 
 def draw(name: str, cells: Sequence[Cell], against: str | None, ids: Sequence[str]) -> Figure:

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError, did_you_mean
-from robench.reports.escaping import printable
+from robench.base.errors import RobenchError, did_you_mean
+from robench.base.escaping import printable
 from robench.reports.figures.layout import labels_of, panels, title
 from robench.reports.panels import COLOURS
 from robench.reports.rows import Cell

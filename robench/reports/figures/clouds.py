@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError
-from robench.reports.escaping import printable
+from robench.base.errors import RobenchError
+from robench.base.escaping import printable
 from robench.reports.figures.layout import labels_of, made_once, panels, title
 from robench.reports.rows import Cell
 

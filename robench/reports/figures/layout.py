@@ -6,11 +6,11 @@ from textwrap import fill
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robench.errors import RobenchError
-from robench.reports.escaping import printable
+from robench.base.errors import RobenchError
+from robench.base.escaping import printable
+from robench.base.words import counted
 from robench.reports.panels import tidy
 from robench.reports.rows import Cell
-from robench.reports.words import counted
 
 _MOST_PANELS = 48
 _PANEL = 3.3, 2.7

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from robench.errors import RobenchError
+from robench.base.errors import RobenchError
 from robench.reports.figures.layout import labels_of, made_once, panels, title
 from robench.reports.panels import COLOURS
 from robench.reports.rows import Cell

@@ -1,0 +1,95 @@
+"""What a component's signature cannot say."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from robench.base.errors import RobenchError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Access = Literal["gradients", "scores", "labels", "none"]
+Change = Literal["moves", "adds", "drops"]
+Goal = Literal["budget", "minimal"]
+Summary = Literal["rate", "mean", "median"]
+Shown = Literal["always", "bounded", "unbounded", "never"]
+
+_ATTRIBUTE = "__robench_about__"
+
+
+class About(BaseModel):
+    """A component's declarations; `about` explains each."""
+
+    model_config = ConfigDict(frozen=True)
+
+    citation: str = ""
+    access: Access = "gradients"
+    changes: tuple[Change, ...] = ()
+    goal: Goal = "budget"
+    targeted: bool = False
+    stops_early: bool = False
+    refuses: Callable[..., str | None] | None = None
+    certifies: Callable[..., Any] | None = None
+    order_dependent: bool | None = None
+    summary: Summary = "mean"
+    shown: Shown = "always"
+    opens: Callable[[Path], bool] | None = None
+
+
+def about(
+    *,
+    citation: str = "",
+    access: Access = "gradients",
+    changes: Change | Collection[Change] = (),
+    goal: Goal = "budget",
+    targeted: bool = False,
+    stops_early: bool = False,
+    refuses: Callable[..., str | None] | None = None,
+    certifies: Callable[..., Any] | None = None,
+    order_dependent: bool | None = None,
+    summary: Summary = "mean",
+    shown: Shown = "always",
+    opens: Callable[[Path], bool] | None = None,
+) -> Callable[[Function], Function]:
+    """Declare facts about a component. All are optional.
+
+    Args:
+        citation: Any component: where the method was published.
+        access: Attacks: what the model gives, `gradients`, `scores`, `labels` or `none`.
+        changes: Attacks: any of `moves`, `adds` and `drops`. Under a threat that allows none of
+            them the attack is not applicable.
+        goal: Attacks: `budget` spends the budget, `minimal` minimises the distance.
+        targeted: Attacks: under a targeted threat it aims at `batch.targets`. Without this it is
+            not applicable there.
+        stops_early: Attacks: in adaptive mode, on a pipeline that is not random and under a
+            bounded threat, the referee may take a sample's first success as its result.
+        refuses: Attacks: `refuses(threat, options)` says why it cannot work under a threat, or
+            returns None. It is asked before the run.
+        certifies: Defenses: `certifies(points, model, draws, threat, options)` gives the class
+            that is proven for each clean cloud throughout the threat, or -1.
+        order_dependent: Victims: whether the order of the points matters. Left out, it is found
+            by trial.
+        summary: Metrics: `rate` (a share, with its interval), `mean` (over all samples) or
+            `median` (over the successes).
+        shown: Metrics: in which printed tables it stands, `always`, `never`, or under `bounded` or
+            `unbounded` threats only. JSON and CSV hold every metric.
+        opens: Datasets: `opens(path)` says whether it reads that file or folder.
+    """
+    declared = locals() | {"changes": (changes,) if isinstance(changes, str) else sorted(changes)}
+    try:
+        facts = About.model_validate(declared)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RobenchError(f"about({first['loc'][0]}={first['input']!r}): {first['msg']}") from None
+
+    def declare(function: Function) -> Function:
+        setattr(function, _ATTRIBUTE, facts)
+        return function
+
+    return declare
+
+
+def declared_about(function: Any) -> About:
+    """What `about` declared for a function, or the defaults."""
+    return getattr(function, _ATTRIBUTE, None) or About()

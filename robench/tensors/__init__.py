@@ -1,0 +1,1 @@
+"""Building blocks on torch: ragged clouds, random draws, devices and frozen networks."""
