@@ -79,7 +79,7 @@ def run(  # type: ignore[misc]
         targeted: Make every threat targeted: a success must reach the sample's target class.
         adaptive: Make each attack on the defense and the victim together.
         surrogates: Victims to make the attacks on; the clouds are then judged by `victims`.
-        trace: Record each attack's course and each moved point's contribution, for the figures.
+        trace: Record each attack's progress and each moved point's contribution, for the figures.
         limit: Take this many samples, in proportion to class size.
         ids: Take these samples.
         seed: Decides every random draw; 0 by default.

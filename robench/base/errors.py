@@ -1,7 +1,11 @@
-"""Errors that the user can mend."""
+"""Errors that the user can fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 _MOST_CHOICES_SHOWN = 12
 
@@ -12,6 +16,12 @@ class RobenchError(Exception):
 
 class CheckpointError(RobenchError):
     """A file of weights is missing, damaged or another network's. No code is at fault."""
+
+
+def first_problem(error: "ValidationError") -> tuple[str, str]:
+    """The dotted name of the first field that pydantic refused, and the reason."""
+    first = error.errors()[0]
+    return ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -48,7 +48,7 @@ class Progress(logging.Handler):
             self._console.print(printable(line), style=style, soft_wrap=True)
 
     def track(self, work: Sequence[Work]) -> Iterator[int]:
-        """Yield the position of each (kind, name, size). Work of one kind goes at one pace."""
+        """Yield the position of each (kind, name, size). Work of one kind has the same speed."""
         with self.tracking(work) as tracker:
             for position in range(len(work)):
                 tracker.start(position)
@@ -118,7 +118,7 @@ class Tracker:
             self._say(f"[{count}] {name}: {took}, about {clock(left)} left")
 
     def seconds_left(self, usual: Callable[[Iterable[float]], float] = mean) -> float:
-        """Each kind of work at its own pace, and those not yet seen at the `usual` one."""
+        """Each kind of work at its measured speed; `usual` estimates those not yet measured."""
         paces = {kind: seconds / size for kind, (size, seconds) in self._spent.items()}
         unseen = usual(paces.values()) if paces else 0.0
         return sum(size * paces.get(kind, unseen) for kind, size in self._left.items())

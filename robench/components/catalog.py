@@ -45,17 +45,17 @@ class Catalog:
 
     def all(self, kind: Kind) -> list[Component]:
         """Every component of a kind, in the order of registration."""
-        return [component for rivals in self._named(kind).values() for component in rivals]
+        return [component for namesakes in self._named(kind).values() for component in namesakes]
 
     def find(self, kind: Kind, name: str) -> Component:
         """The one component of this kind and name."""
         named = self._named(kind)
         if name not in named:
             raise RobenchError(f"unknown {kind} '{name}' {self._hint(kind, name)}")
-        if len(rivals := named[name]) > 1:
-            origins = " and ".join(component.origin for component in rivals)
+        if len(namesakes := named[name]) > 1:
+            origins = " and ".join(component.origin for component in namesakes)
             raise RobenchError(f"{origins} each bring the {kind} '{name}'; rename or remove one")
-        return rivals[0]
+        return namesakes[0]
 
     def _hint(self, kind: Kind, name: str) -> str:
         if kind == "victim" and Path(name).is_file():

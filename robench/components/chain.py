@@ -16,7 +16,7 @@ from robench.tensors.draws import Draws
 
 
 def links_of(text: str, names: Collection[str]) -> list[str]:
-    """The text of each defense. Within options, only a plus before a known name is a link."""
+    """The text of each defense. Within options, a plus separates only before a known name."""
     if text.strip() in names:
         return [text]
     first, *parts = text.split("+")

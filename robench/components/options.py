@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import docstring_parser
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from robench.base.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean, first_problem
 
 REQUIRED = inspect.Parameter.empty
 
@@ -42,7 +42,7 @@ class Option:
             )[0]
         except ValidationError as error:
             choices = [str(choice) for choice in _choices(self.annotation)]
-            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            problem = first_problem(error)[1]
             if choices:
                 problem = f"unknown value {did_you_mean(str(value), choices)}"
             raise RobenchError(f"{owner}: {self.name}={value}: {problem}") from None

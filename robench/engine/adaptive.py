@@ -1,4 +1,4 @@
-"""A pipeline as an adaptive attack sees it: with a gradient, whether or not the defense has one."""
+"""A pipeline as an adaptive attack sees it: differentiable, even if the defense is not."""
 
 from dataclasses import dataclass
 from warnings import catch_warnings
@@ -13,10 +13,11 @@ from robench.tensors.isolation import isolated
 from robench.threats.geometry import closest
 from robench.toolkit.aim import log_odds
 
-# From under the spacing of points to a usual budget, so that some cross a grid's cells.
+# Step sizes from below the spacing of points up to a usual budget, so that points change voxel.
 _TRIAL_STEPS = (0.005, 0.03)
-_PREFERENCE = 2.0
-_LEAST_GAIN = 1e-30
+# BPDA is chosen if its steps change the loss over this many times as much.
+_BPDA_FACTOR = 2.0
+_SMALLEST_CHANGE = 1e-30
 # The share of the outputs' variance that an affine map of the inputs may leave unexplained.
 _MOST_UNEXPLAINED = 0.1
 _FEWEST_FOR_A_FIT = 8
@@ -26,7 +27,7 @@ _FEWEST_FOR_A_FIT = 8
 class Adaptive:
     """A pipeline whose gradient is its own (`exact`), or else comes by BPDA.
 
-    BPDA runs the true defense forward, and a simple stand-in for it backward.
+    BPDA runs the true defense forward, and a differentiable approximation of it backward.
     """
 
     pipeline: Pipeline
@@ -34,59 +35,60 @@ class Adaptive:
 
     @classmethod
     def find(cls, pipeline: Pipeline, trial_clouds: Tensor) -> "Adaptive":
-        """The defense's own gradient, unless steps along BPDA's achieve far more.
+        """Choose the defense's own gradient, unless steps along BPDA's change the loss far more.
 
-        That it exists proves nothing: through a voxel grid, some leaks by the cloud's minimum.
+        A nonzero gradient can still be useless: a voxel grid has one through the cloud's minimum.
         """
-        exact, guessed = cls(pipeline, exact=True), cls(pipeline, exact=False)
-        if (own := exact._slope(trial_clouds)) is None:
-            return guessed
-        guess = guessed._slope(trial_clouds)
+        exact, bpda = cls(pipeline, exact=True), cls(pipeline, exact=False)
+        if (exact_gradient := exact._gradient(trial_clouds)) is None:
+            return bpda
+        bpda_gradient = bpda._gradient(trial_clouds)
         # The two agree for a defense that only selects points, and then no step is needed.
-        if guess is None or own[1].sign().equal(guess[1].sign()):
+        if bpda_gradient is None or exact_gradient[1].sign().equal(bpda_gradient[1].sign()):
             return exact
-        gain = exact._gain(trial_clouds, *own)
-        return exact if _PREFERENCE * gain >= guessed._gain(trial_clouds, *guess) else guessed
+        exact_change = exact._loss_change(trial_clouds, *exact_gradient)
+        bpda_change = bpda._loss_change(trial_clouds, *bpda_gradient)
+        return exact if bpda_change <= _BPDA_FACTOR * exact_change else bpda
 
     def _logits_at(self, points: Tensor) -> Tensor:
         with isolated(0, points.device, gradients=points.requires_grad):
             draws = Draws.seeded(0, range(len(points)), "trial", points.device)
             return self(Clouds.of(points), draws)
 
-    def _slope(self, clouds: Tensor) -> tuple[Tensor, Tensor] | None:
-        """The leading classes and the gradient of their log-odds, if there is one of any use."""
+    def _gradient(self, clouds: Tensor) -> tuple[Tensor, Tensor] | None:
+        """The predicted classes and the gradient of their log-odds; None if zero or not finite."""
         points = clouds.clone().requires_grad_()
         with torch.enable_grad(), catch_warnings(action="ignore"):
             try:
-                leaders = (logits := self._logits_at(points)).argmax(1)
-                (gradient,) = torch.autograd.grad(log_odds(logits, leaders).sum(), points)
+                predictions = (logits := self._logits_at(points)).argmax(1)
+                (gradient,) = torch.autograd.grad(log_odds(logits, predictions).sum(), points)
             except Exception:
                 # Each library has its own way to refuse a tensor with a gradient.
                 return None
-        return (leaders, gradient) if gradient.isfinite().all() and gradient.any() else None
+        return (predictions, gradient) if gradient.isfinite().all() and gradient.any() else None
 
-    def _gain(self, clouds: Tensor, leaders: Tensor, gradient: Tensor) -> float:
-        """How much the leading class's log-odds differ between steps up and down the gradient."""
+    def _loss_change(self, clouds: Tensor, predictions: Tensor, gradient: Tensor) -> float:
+        """How much the predictions' log-odds differ between a step up and down the gradient."""
         steps = (size * gradient.sign() for size in _TRIAL_STEPS)
-        gains = [
-            log_odds(self._logits_at(clouds + step), leaders)
-            - log_odds(self._logits_at(clouds - step), leaders)
+        changes = [
+            log_odds(self._logits_at(clouds + step), predictions)
+            - log_odds(self._logits_at(clouds - step), predictions)
             for step in steps
         ]
-        # A gradient that shows no gain is still better than none.
-        return max(float(torch.stack(gains).nan_to_num(0.0).sum()), _LEAST_GAIN)
+        # Above zero, so that the exact gradient wins where neither changes anything.
+        return max(float(torch.stack(changes).nan_to_num(0.0).sum()), _SMALLEST_CHANGE)
 
     def __call__(self, clouds: Clouds, draws: Draws) -> Tensor:
-        """The defense gets one cloud at a time, as from the judge: it may treat a batch as one."""
-        wanted = torch.is_grad_enabled() and clouds.points.requires_grad
+        """The defense gets one cloud at a time, as from the referee, since it may mix a batch."""
+        needs_gradient = torch.is_grad_enabled() and clouds.points.requires_grad
         defend = self._around if self.pipeline.wraps else self._defend
-        # As before the judge, a defense may optimise.
+        # A defense may run an optimiser of its own.
         with torch.enable_grad():
             results = [
-                defend((cloud if wanted else cloud.detach())[None].float(), draws[[row]])
+                defend((cloud if needs_gradient else cloud.detach())[None].float(), draws[[row]])
                 for row, cloud in enumerate(clouds.unbind())
             ]
-        results = [each if wanted else each.detach() for each in results]
+        results = [each if needs_gradient else each.detach() for each in results]
         if self.pipeline.wraps:
             return torch.cat(results)
         return self.pipeline.victim(Clouds.of(results), draws)
@@ -94,7 +96,9 @@ class Adaptive:
     def _defend(self, points: Tensor, draws: Draws) -> Tensor:
         if self.exact or not points.requires_grad:
             return self.pipeline.defend(points.clone(), draws).unbind()[0]
-        return _linked(self.pipeline.defend(points.detach().clone(), draws).unbind()[0], points)
+        return _with_bpda_gradient(
+            self.pipeline.defend(points.detach().clone(), draws).unbind()[0], points
+        )
 
     def _around(self, points: Tensor, draws: Draws) -> Tensor:
         if self.exact or not points.requires_grad:
@@ -103,7 +107,7 @@ class Adaptive:
 
         def victim(clouds: Clouds, shuffles: Draws) -> Tensor:
             with torch.enable_grad():
-                linked = Clouds(_linked(clouds.filled(), points), clouds.mask)
+                linked = Clouds(_with_bpda_gradient(clouds.filled(), points), clouds.mask)
                 answers.append(self.pipeline.victim(linked, shuffles))
             # A defense that optimises needs a graph of its own.
             if clouds.points.requires_grad:
@@ -116,11 +120,11 @@ class Adaptive:
         return logits + (mean - mean.detach())
 
 
-def _linked(outputs: Tensor, inputs: Tensor) -> Tensor:
-    """`outputs`, with the gradient of a stand-in for the defense on the `inputs` `[1, N, 3]`.
+def _with_bpda_gradient(outputs: Tensor, inputs: Tensor) -> Tensor:
+    """`outputs`, with the gradient of an approximation of the defense at `inputs` `[1, N, 3]`.
 
-    That is an affine map if one fits row by row, as for a turn. Otherwise each output hands its
-    gradient to the nearest input.
+    That is an affine map if one fits row by row, as for a rotation. Otherwise each output point
+    passes its gradient to the nearest input point.
     """
     outputs = outputs.detach().to(inputs)
     if not outputs.numel():

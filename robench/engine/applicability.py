@@ -1,4 +1,4 @@
-"""Why a cell cannot be filled. Each function gives the reason, or ""."""
+"""Why an attack is not applicable. Each function gives the reason, or ""."""
 
 from robench.components.component import SHUFFLE, Configured
 from robench.engine.pipeline import Victim

@@ -15,8 +15,8 @@ from robench.tensors.clouds import Clouds
 from robench.tensors.draws import Draws
 from robench.tensors.isolation import isolated
 
-USUAL_BLOCK = 16
-_GPU_BLOCK = 256
+DEFAULT_BLOCK_SIZE = 16
+_GPU_BLOCK_SIZE = 256
 # A pass also holds tensors that it does not save, and an attack has its own.
 _HEADROOM = 4
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
@@ -24,7 +24,7 @@ _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "CUBLAS_STATUS_ALLOC
 
 def block_size(batch_size: int | None, device_type: str) -> int:
     """The samples in a block, which is also the largest batch."""
-    return batch_size or (_GPU_BLOCK if device_type == "cuda" else USUAL_BLOCK)
+    return batch_size or (_GPU_BLOCK_SIZE if device_type == "cuda" else DEFAULT_BLOCK_SIZE)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -44,8 +44,10 @@ class Batching:
         if job.key not in self._sizes:
             size = block_size(self._asked, job.referee.device.type)
             if not self._asked and (free := free_memory(job.referee.device)):
-                cloud, opponent = job.referee.clean(ids[:1]), job.opponent
-                needed = _HEADROOM * opponent.repeats * _saved_bytes(opponent.victim, cloud)
+                cloud, attacked_model = job.referee.clean(ids[:1]), job.attacked_model
+                needed = (
+                    _HEADROOM * attacked_model.repeats * _saved_bytes(attacked_model.victim, cloud)
+                )
                 # A power of two, so that a little more or less free memory changes nothing.
                 while size > 1 and size * needed > free:
                     size //= 2
@@ -56,7 +58,7 @@ class Batching:
         size = self._sizes[job.key] = failed // 2
         gc.collect()
         torch.cuda.empty_cache()
-        failures.tell(logging.WARNING, f"{job.name}: out of memory; trying {size} at a time")
+        failures.log_once(logging.WARNING, f"{job.name}: out of memory; trying {size} at a time")
 
 
 def free_memory(device: torch.device) -> int | None:

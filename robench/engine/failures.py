@@ -14,24 +14,24 @@ logger = logging.getLogger("robench")
 
 
 class Failures:
-    """Reports each failure once, and marks the cells that it spoils.
+    """Reports each failure once, and marks the cells that it affects.
 
-    A worker's is `silent`: the command reports what it has been `told`.
+    In a worker it is `silent`, and only collects its messages in `logged` for the main process.
     """
 
     def __init__(self, debug: bool = False, *, silent: bool = False) -> None:
         self._debug, self._silent = debug, silent
-        self.told: dict[str, tuple[int, str]] = {}
+        self.logged: dict[str, tuple[int, str]] = {}
         self.crashes = dict(crashes.earlier)
 
     def running(self, activity: str) -> AbstractContextManager[None]:
         """Name a component's call. If that call has crashed a process, this raises in its place."""
         return crashes.skippable(activity, self.crashes)
 
-    def tell(self, level: int, text: str, topic: str = "") -> None:
-        """Log the first text on each topic. By default a text is its own topic."""
-        if (topic := topic or text) not in self.told:
-            self.told[topic] = level, text
+    def log_once(self, level: int, text: str, topic: str = "") -> None:
+        """Log only the first text on each topic. By default a text is its own topic."""
+        if (topic := topic or text) not in self.logged:
+            self.logged[topic] = level, text
             if not self._silent:
                 logger.log(level, "%s", text)
 
@@ -39,7 +39,7 @@ class Failures:
     def contained(
         self, culprit: str, cells: Sequence[CellRecord], fatal: tuple[type[Exception], ...] = ()
     ) -> Iterator[None]:
-        """Only an error of a `fatal` kind stops the command, as bad input."""
+        """An error fails only these cells, unless its type is `fatal`, which stops the command."""
         try:
             yield
         except fatal as error:
@@ -51,7 +51,7 @@ class Failures:
         message = f"{culprit}: {one_line(error)}"
         for cell in cells:
             cell.error = message
-        self.tell(logging.ERROR, message + plugins_traceback(error), message)
+        self.log_once(logging.ERROR, message + plugins_traceback(error), message)
         if self._debug and not isinstance(error, crashes.CrashError):
             pdb.post_mortem(error.__traceback__)
             raise RobenchError("stopped after debugging; finished blocks are kept") from None

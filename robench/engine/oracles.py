@@ -1,4 +1,4 @@
-"""The layers between an attack's model and the network: counting, and stopping early."""
+"""Wrappers between an attack's model and the network: counting passes, and early stopping."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,16 +15,16 @@ from robench.threats.threat import Threat
 from robench.toolkit.aim import Aim
 from robench.toolkit.model import Oracle, Samples
 
-# Far over what rounding can do to a margin, so that the judge finds the same.
+# Far above what rounding can do to a margin, so that the referee gives the same verdict.
 _CLEAR_MARGIN = 1e-3
-# A fainter gradient of the logits may round to zero on its way back through any model.
-_FAINTEST = 1e-20
+# A smaller gradient of the logits may round to zero on its way back through any model.
+_SMALLEST_GRADIENT = 1e-20
 
 
-class Meter:
+class PassCounter:
     """Forward and backward passes, counted for each sample of a batch.
 
-    A backward pass is `blind` if the model turned a gradient into zeros or into no number.
+    A backward pass is `blind` if the model turned a gradient into zeros or NaN.
     """
 
     def __init__(self, samples: int) -> None:
@@ -39,12 +39,12 @@ class Meter:
 
             def at_logits(gradient: Tensor) -> None:
                 np.add.at(self.backward, samples, 1)
-                asked[:] = (gradient.abs().amax(1) > _FAINTEST).cpu().numpy()
+                asked[:] = (gradient.abs().amax(1) > _SMALLEST_GRADIENT).cpu().numpy()
 
             def at_points(gradient: Tensor) -> None:
                 size = gradient.abs().amax((1, 2))
-                sighted = ((size > 0) & size.isfinite()).cpu().numpy()
-                np.add.at(self.blind, samples, asked & ~sighted)
+                is_usable = ((size > 0) & size.isfinite()).cpu().numpy()
+                np.add.at(self.blind, samples, asked & ~is_usable)
 
             if not (logits := oracle(Clouds(points, clouds.mask), samples)).requires_grad:
                 # A model that cuts the graph then gives zeros, as one that rounds does.
@@ -72,7 +72,7 @@ class _AllFooled(BaseException):
 
 
 class FirstSuccess:
-    """Keeps each sample's first cloud that succeeds within the threat, and computes no more."""
+    """Early stopping: keeps each sample's first valid adversarial cloud, and then skips it."""
 
     def __init__(self, oracle: Oracle, clean: Tensor, aim: Aim, threat: Threat) -> None:
         self._oracle, self._clean, self._aim, self._threat = oracle, clean, aim, threat
@@ -81,7 +81,7 @@ class FirstSuccess:
     def __call__(self, clouds: Clouds, samples: Samples) -> Tensor:
         rows = [row for row, sample in enumerate(samples) if sample not in self._found]
         asked, owners = clouds[rows], samples[rows]
-        fresh = dict(zip(rows, self._watch(asked, owners), strict=True)) if rows else {}
+        fresh = dict(zip(rows, self._classify(asked, owners), strict=True)) if rows else {}
         if len(self._found) == len(self._clean):
             raise _AllFooled
         logits = [
@@ -91,7 +91,7 @@ class FirstSuccess:
         # The attack may ask for a gradient, though none of its samples is left.
         return torch.stack(logits) + clouds.points[:, :0].sum()
 
-    def _watch(self, clouds: Clouds, samples: Samples) -> Tensor:
+    def _classify(self, clouds: Clouds, samples: Samples) -> Tensor:
         logits = self._oracle(clouds, samples)
         margins = self._aim[samples].margin(logits.detach())
         for row in (margins > _CLEAR_MARGIN).nonzero()[:, 0].tolist():

@@ -17,7 +17,7 @@ from robench.tensors.isolation import generators_state, isolated
 from robench.tensors.networks import are_probabilities, classes_of, frozen_copy, logits_of
 from robench.threats.threat import Threat
 
-# Far over float32 rounding, and far under what another order of sampling does.
+# Far above float32 rounding, and far below the effect of sampling points in another order.
 _SAME_LOGITS = 1e-4
 
 Classifier = Callable[[Clouds, Draws], Tensor]
@@ -87,7 +87,7 @@ class Victim:
         return classes_of(self.network)
 
     def copy(self) -> "Victim":
-        """One that an attack may do with as it likes."""
+        """A copy, so that an attack cannot change the victim that judges it."""
         return replace(self, network=frozen_copy(self.network))
 
     def __call__(self, clouds: Clouds, shuffles: Draws) -> Tensor:
@@ -146,12 +146,12 @@ class Pipeline:
         return self.victim(self.defend(points, draws).clone(), shuffles)
 
     def around(self, victim: Classifier, points: Tensor, draws: Draws, shuffles: Draws) -> Tensor:
-        """The logits of a defense that wraps, with `victim` as its model."""
+        """The logits of a defense that calls a model, with `victim` as that model."""
         model = WrappedVictim(victim, shuffles, self.victim.classes, self.victim.class_count)
         return logits_of(self.defense(points, model=model, **self._injected(draws)), len(points))
 
     def defend(self, points: Tensor, draws: Draws) -> Clouds:
-        """The clouds of a defense that does not wrap."""
+        """The output of a defense that only transforms clouds."""
         try:
             defended = Clouds.of(self.defense(points, **self._injected(draws)))
         except NotCloudsError as error:
@@ -161,7 +161,7 @@ class Pipeline:
         return defended
 
     def certify(self, points: Tensor, threat: Threat, draws: Draws) -> Tensor:
-        """The class that the defense proves for each cloud throughout the threat, or -1."""
+        """The class that the defense certifies for each cloud under the threat, or -1."""
         assert self.defense.about.certifies
         model = WrappedVictim(self.victim, draws, self.victim.classes, self.victim.class_count)
         proven = self.defense.about.certifies(points, model, draws, threat, self.defense.options)
@@ -183,7 +183,7 @@ class Pipeline:
         )
 
     def is_random(self, trial_clouds: Tensor) -> bool:
-        """Whether it says so, draws from a global generator, or answers twice differently."""
+        """Whether it is declared random, uses a global generator, or differs between two seeds."""
         answers, drew = zip(*(self._trial(trial_clouds, seed) for seed in range(2)), strict=True)
         declared = self.victim.shuffle or self.defense.takes("draws")
         return declared or any(drew) or not torch.equal(*answers)
@@ -204,7 +204,7 @@ class Pipeline:
 
 @dataclass(frozen=True, eq=False)
 class WrappedVictim:
-    """The `model` of a defense that wraps. `classes` is empty if the victim names none."""
+    """The `model` that a defense is given. `classes` is empty if the victim names none."""
 
     _classify: Classifier
     _shuffles: Draws

@@ -1,7 +1,8 @@
-"""What a command asks for, and the jobs that it comes to."""
+"""What a command asks for, and the jobs that compute it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from uuid import uuid4
 
 import torch
@@ -9,11 +10,12 @@ import torch
 from robench.base.data import Dataset
 from robench.components.component import Configured
 from robench.components.fingerprint import Reach
+from robench.engine.attacked_model import AttackedModel
 from robench.engine.failures import Failures
-from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline
 from robench.engine.provenance import Observation
 from robench.engine.referee import Referee
+from robench.store.blocks import key_of
 from robench.store.manifest import CellRecord, Manifest, Shard
 from robench.threats.threat import Threat
 
@@ -35,10 +37,18 @@ class Matrix:
     surrogates: Sequence[Configured] = ()
     trace: bool = False
 
+    @cached_property
+    def samples_key(self) -> str:
+        return key_of(self.dataset.fingerprint, *self.ids)
+
 
 @dataclass(frozen=True, eq=False)
-class Judging:
-    """One cell: a job's clouds, put before one pipeline."""
+class PlannedCell:
+    """A cell to compute: a job's clouds, classified by one pipeline.
+
+    Attributes:
+        clean_key: Where the pipeline's votes on the clean clouds are stored.
+    """
 
     record: CellRecord
     pipeline: Pipeline
@@ -48,17 +58,17 @@ class Judging:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One attack on one opponent under one threat: made once, and judged in each of its cells."""
+    """One attack on one model under one threat. Each of its cells judges the same clouds."""
 
     name: str
     key: str
     referee: Referee
     ids: Sequence[str]
-    opponent: Opponent
+    attacked_model: AttackedModel
     attack: Configured
     threat: Threat
     metrics: Sequence[Configured]
-    cells: list[Judging]
+    cells: list[PlannedCell]
     trace: bool
     observations: Sequence[Observation]
     invocation: str
@@ -68,14 +78,14 @@ class Job:
         """The code of its victims and of all its other components."""
         pipelines = [cell.pipeline for cell in self.cells]
         components = self.attack, *self.metrics, *(each.defense for each in pipelines)
-        victims = self.opponent.victim, *(each.victim for each in pipelines)
+        victims = self.attacked_model.victim, *(each.victim for each in pipelines)
         parts = [part for each in components for part in each.parts]
         return [each.reach for each in victims] + [each.reach for each in parts]
 
 
 @dataclass
 class Plan:
-    """The cells to report, and the jobs that fill them."""
+    """The cells to report, and the jobs that compute them."""
 
     device: torch.device
     failures: Failures

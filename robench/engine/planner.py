@@ -1,4 +1,4 @@
-"""From a matrix to cells, each with the key of all that decides it."""
+"""Turning matrices into jobs and cells. Each gets a key: a hash of all that decides its results."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,51 +6,52 @@ from itertools import product
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from robench.base.crashes import CrashError, running
 from robench.base.errors import CheckpointError, RobenchError
-from robench.base.frames import Frame
-from robench.checkpoints import frame_of
 from robench.components.component import Configured
 from robench.components.weights import defense_weights_of
 from robench.engine import applicability
 from robench.engine.adaptive import Adaptive
+from robench.engine.attacked_model import AttackedModel
+from robench.engine.cell_records import describe_victim, new_record, sample_list_of
 from robench.engine.environment import framework
 from robench.engine.failures import Failures
 from robench.engine.limit_metrics import metrics_under
-from robench.engine.opponent import Opponent
 from robench.engine.pipeline import Pipeline, Victim
-from robench.engine.plan import Job, Judging, Matrix, Plan
-from robench.engine.provenance import FilesRead, Observation, Provenance
+from robench.engine.plan import Job, Matrix, Plan, PlannedCell
+from robench.engine.provenance import Provenance, Provenances
 from robench.engine.referee import Referee
 from robench.store.blocks import Store, key_of
-from robench.store.manifest import CellRecord, MetricRecord, Mode, Part, SampleList
+from robench.store.manifest import CellRecord, Part
 from robench.tensors.devices import host_of, place
-from robench.tensors.networks import card_accuracy_of, weights_of
 from robench.threats.builtin import BUILT_IN
 from robench.threats.threat import Threat
 
 _TRIAL_CLOUDS = 2
 _SURROGATE_CLOUDS = 16
 
+# Built victims, by the fingerprints of the component and of the dataset that it was tried on.
+_Victims = dict[tuple[str, str], Victim]
+
 
 def make_plan(
     matrices: Sequence[Matrix], device: torch.device, failures: Failures, store: Store
 ) -> Plan:
-    """Load the victims, try each pipeline, and work out the keys. The store is only read."""
+    """Load the victims, try each pipeline, and compute the keys. The store is only read."""
     plan = Plan(device, failures)
-    built: dict[tuple[str, str], Victim] = {}
+    victims: _Victims = {}
     for matrix in matrices:
-        planner = _MatrixPlanner(plan, matrix, built, store)
+        planner = _MatrixPlanner(plan, matrix, victims, store)
         surrogates: list[Configured | None] = [*matrix.surrogates] or [None]
         for victim, surrogate in product(matrix.victims, surrogates):
             planner.add(victim, surrogate)
     return plan
 
 
-class _Trial(NamedTuple):
-    """What trying a pipeline on a few clouds found."""
+class _PipelineTrial(NamedTuple):
+    """What running a pipeline on the trial clouds has shown."""
 
     is_random: bool
     is_undefended: bool
@@ -59,187 +60,89 @@ class _Trial(NamedTuple):
 
 
 class _MatrixPlanner:
-    def __init__(
-        self, plan: Plan, matrix: Matrix, built: dict[tuple[str, str], Victim], store: Store
-    ) -> None:
+    def __init__(self, plan: Plan, matrix: Matrix, victims: _Victims, store: Store) -> None:
         self._plan, self._matrix, self._failures = plan, matrix, plan.failures
+        self._victims = victims
         self._metrics = {each: metrics_under(each, matrix.metrics) for each in matrix.threats}
-        device = host_of(plan.device)
-        self._built, self._store = built, store
-        self._provenances: dict[Victim | Configured, Provenance] = {}
-        self._tried: dict[tuple[Victim, Configured], _Trial] = {}
-        self._failing: dict[Victim, bool] = {}
+        self._trials: dict[tuple[Victim, Configured], _PipelineTrial] = {}
+        self._surrogate_accuracies: dict[Victim, float] = {}
+        device, data = host_of(plan.device), matrix.dataset
         for each in (*matrix.attacks, *matrix.defenses):
             if isinstance(each.component.function, nn.Module):
-                _ = each.fingerprint  # Before the move, and before any call.
+                _ = each.fingerprint  # It must not depend on the device.
                 each.component.function.to(device)
-        self._referee = Referee(matrix.dataset, matrix.seed, device)
-        data = matrix.dataset
-        self._samples = key_of(data.fingerprint, *matrix.ids)
-        plan.manifest.sample_lists[self._samples] = SampleList(
-            dataset=data.name,
-            note=data.note,
-            fingerprint=data.fingerprint,
-            size=len(data),
-            classes=list(data.classes),
-            ids=list(matrix.ids),
-            frame=str(data.source_frame),
-        )
+        self._referee = Referee(data, matrix.seed, device)
+        self._provenances = Provenances(store, data.fingerprint)
+        plan.manifest.sample_lists[matrix.samples_key] = sample_list_of(matrix)
         # The same clouds whatever the limit, so that what the trials find is the same too.
-        self._trial: Tensor = self._referee.clean([data.ids[r] for r in data.select(_TRIAL_CLOUDS)])
+        self._trial_clouds = self._referee.clean(self._first_ids(_TRIAL_CLOUDS))
 
     def add(self, configured: Configured, surrogate: Configured | None) -> None:
-        """One victim's cells, attacked through a surrogate or else directly."""
-        matrix, made_on = self._matrix, surrogate or configured
-        grid = {
-            (threat, attack, defense): record
-            for threat, defense, attack in product(matrix.threats, matrix.defenses, matrix.attacks)
-            if self._add_record(
-                record := self._record(configured, surrogate, defense, attack, threat)
-            )
-        }
-        victim = self._build(configured, list(grid.values()))
-        attacked = self._build(surrogate, list(grid.values())) if victim and surrogate else victim
+        """Plan one victim's cells. The attacks are made on the surrogate, if there is one."""
+        by_defense = self._add_records(configured, surrogate)
+        records = [record for own in by_defense.values() for record in own.values()]
+        victim = self._build(configured, records)
+        attacked = self._build(surrogate, records) if victim and surrogate else victim
         if victim is None or attacked is None:
             return
-        bare = Opponent(attacked, attacked.is_random)
-        self._describe(victim, attacked if surrogate else None, list(grid.values()))
-        judgings: dict[tuple[Opponent, Threat, Configured], list[Judging]] = defaultdict(list)
-        for defense in matrix.defenses:
-            records = {at[:2]: record for at, record in grid.items() if at[2] is defense}
-            if not records:
-                continue
+        describe_victim(records, victim, self._provenances.of(victim).version)
+        for record in records if surrogate else ():
+            record.versions["surrogate"] = self._provenances.of(attacked).version
+            record.surrogate_fails = self._surrogate_accuracy(attacked) < 0.5
+
+        undefended = AttackedModel(attacked, attacked.is_random)
+        jobs: dict[tuple[AttackedModel, Threat, Configured], list[PlannedCell]] = defaultdict(list)
+        for defense, own in by_defense.items():
+            culprit = f"defense {defense.label}"
             # As with a victim, a wrong file of weights stops the run before it starts.
             with (
-                self._failures.contained(
-                    f"defense {defense.label}", list(records.values()), fatal=(CheckpointError,)
-                ),
-                self._failures.running(f"defense {defense.label} before {configured.label}"),
+                self._failures.contained(culprit, list(own.values()), fatal=(CheckpointError,)),
+                self._failures.running(f"{culprit} before {configured.label}"),
             ):
                 pipeline = Pipeline(defense, victim)
-                found = self._try(pipeline)
-                draws = matrix.draws if found.is_random else 1
-                opponent = bare
-                if matrix.adaptive:
-                    opponent = Opponent(victim, found.is_random, found.adaptive, draws)
-                clean_key = self._key(victim, "clean", found.provenance.version, draws)
-                defense_weights = defense_weights_of(defense)
-                observed = [*found.provenance.observed, *self._observed(victim, *matrix.metrics)]
-                for (threat, attack), record in records.items():
-                    record.draws, record.undefended = draws, found.is_undefended
-                    record.versions["defense"] = found.provenance.version
-                    record.defense_weights = defense_weights
-                    record.gradient = "exact" if found.adaptive.exact else "bpda"
-                    judgings[opponent, threat, attack].append(
-                        Judging(record, pipeline, clean_key, observed)
-                    )
-        for (opponent, threat, attack), cells in judgings.items():
-            self._add_job(made_on, opponent, attack, threat, cells)
+                trial, model = self._try(pipeline), undefended
+                draws = self._matrix.draws if trial.is_random else 1
+                if self._matrix.adaptive:
+                    model = AttackedModel(victim, trial.is_random, trial.adaptive, draws)
+                for (threat, attack), record in own.items():
+                    jobs[model, threat, attack].append(self._cell(record, pipeline, draws))
+        for (model, threat, attack), cells in jobs.items():
+            self._add_job(surrogate or configured, model, attack, threat, cells)
 
-    def _describe(
-        self, victim: Victim, surrogate: Victim | None, records: list[CellRecord]
-    ) -> None:
-        """A model file may load its own weights, so only the built network tells which it is."""
-        tensors = weights_of(victim.network)
-        for record in records:
-            record.versions["victim"] = self._provenance(victim).version
-            record.weights, record.tensors = victim.fingerprint, tensors
-            record.shuffle, record.mixes_samples = victim.shuffle, victim.mixes_samples
-            record.probabilities = victim.gives_probabilities
-            record.card_accuracy = card_accuracy_of(victim.network)
-            record.frame = str(frame_of(victim.network) or Frame())
+    def _add_records(
+        self, victim: Configured, surrogate: Configured | None
+    ) -> dict[Configured, dict[tuple[Threat, Configured], CellRecord]]:
+        """The records of the cells that the plan lacks so far: by defense, threat and attack."""
+        matrix, plan = self._matrix, self._plan
+        added: dict[Configured, dict[tuple[Threat, Configured], CellRecord]] = defaultdict(dict)
+        for threat, defense, attack in product(matrix.threats, matrix.defenses, matrix.attacks):
+            parts: dict[Part, Configured] = {"victim": victim, "defense": defense, "attack": attack}
             if surrogate:
-                record.versions["surrogate"] = self._provenance(surrogate).version
-                record.surrogate_fails = self._fails(surrogate)
-
-    def _provenance(self, owner: Victim | Configured) -> Provenance:
-        if owner not in self._provenances:
-            parts = [owner] if isinstance(owner, Victim) else owner.parts
-            files = [FilesRead(part.fingerprint, self._store) for part in parts]
-            found = Provenance(owner.fingerprint, files)
-            if isinstance(owner, Victim) and owner.trial_logits is not None:
-                data = self._matrix.dataset.fingerprint
-                found = found.with_outputs(data, owner.trial_logits, self._store)
-            self._provenances[owner] = found
-        return self._provenances[owner]
-
-    def _observed(self, *owners: Victim | Configured) -> list[Observation]:
-        return [each for owner in owners for each in self._provenance(owner).observed]
-
-    def _fails(self, surrogate: Victim) -> bool:
-        """No cell judges a surrogate, so a wrong order of its classes would go unseen."""
-        if surrogate not in self._failing:
-            data = self._matrix.dataset
-            ids = [data.ids[row] for row in data.select(_SURROGATE_CLOUDS)]
-            with running("the trial of a surrogate"):
-                self._failing[surrogate] = self._referee.accuracy(surrogate, ids) < 0.5
-        return self._failing[surrogate]
-
-    def _add_record(self, record: CellRecord) -> bool:
-        """False for a cell that is in the plan already."""
-        if (record.samples, record.identity) in self._plan.identities:
-            return False
-        self._plan.identities.add((record.samples, record.identity))
-        self._plan.manifest.cells.append(record)
-        return True
+                parts["surrogate"] = surrogate
+            record = new_record(matrix, parts, threat, self._metrics[threat])
+            if (record.samples, record.identity) not in plan.identities:
+                plan.identities.add((record.samples, record.identity))
+                plan.manifest.cells.append(record)
+                added[defense][threat, attack] = record
+        return added
 
     def _build(self, configured: Configured, records: list[CellRecord]) -> Victim | None:
+        """None if its code fails. Bad input, such as a mistyped weights file, stops the run."""
         culprit = f"victim {configured.label}"
-        # Bad input, such as a mistyped weights file, stops the run before it starts.
         try:
             key = configured.fingerprint, self._matrix.dataset.fingerprint
             with self._failures.running(culprit):
-                victim = self._built.get(key) or Victim.build(configured, self._trial)
+                victim = self._victims.get(key) or Victim.build(configured, self._trial_clouds)
                 place(victim.network, self._plan.device)
-        except CrashError as error:
-            self._failures.record(error, culprit, records)
-            return None
-        except RobenchError:
-            raise
         except FileNotFoundError as error:
             raise RobenchError(f"{configured.label}: {error}") from None
         except (Exception, SystemExit) as error:
+            if isinstance(error, RobenchError) and not isinstance(error, CrashError):
+                raise
             self._failures.record(error, culprit, records)
             return None
         self._check_classes(configured.label, victim)
-        return self._built.setdefault(key, victim)
-
-    def _record(
-        self,
-        victim: Configured,
-        surrogate: Configured | None,
-        defense: Configured,
-        attack: Configured,
-        threat: Threat,
-    ) -> CellRecord:
-        parts: dict[Part, Configured] = {"victim": victim, "defense": defense, "attack": attack}
-        mode: Mode = "adaptive" if self._matrix.adaptive else "unaware"
-        if surrogate:
-            parts["surrogate"], mode = surrogate, "transfer"
-        limits = threat.model_dump(exclude_defaults=True)
-        return CellRecord(
-            samples=self._samples,
-            victim=victim.label,
-            surrogate=surrogate.label if surrogate else "",
-            defense=defense.label,
-            attack=attack.label,
-            threat=str(threat),
-            mode=mode,
-            seed=self._matrix.seed,
-            draws_if_random=self._matrix.draws,
-            ranked=threat.ranked,
-            access=attack.about.access,
-            options={
-                **{str(kind): part.shown_options for kind, part in parts.items()},
-                "threat": {name: str(limit).lower() for name, limit in limits.items()},
-            },
-            sources={kind: part.source for kind, part in parts.items()},
-            versions={kind: part.fingerprint for kind, part in parts.items()},
-            metrics=[
-                MetricRecord(name=each.label, summary=each.about.summary, shown=each.about.shown)
-                for each in self._metrics[threat]
-            ],
-        )
+        return self._victims.setdefault(key, victim)
 
     def _check_classes(self, label: str, victim: Victim) -> None:
         data = self._matrix.dataset
@@ -254,61 +157,90 @@ class _MatrixPlanner:
                 "all in their order, as the network's `classes` or in a classes.txt beside the data"
             )
 
-    def _key(self, victim: Victim, *parts: object) -> str:
-        common = framework(), self._matrix.dataset.fingerprint, self._matrix.seed
-        return key_of(*common, self._provenance(victim).version, victim.shuffle, *parts)
+    def _surrogate_accuracy(self, surrogate: Victim) -> float:
+        """No cell judges a surrogate, so a wrong order of its classes would go unnoticed."""
+        if surrogate not in self._surrogate_accuracies:
+            with running("the trial of a surrogate"):
+                accuracy = self._referee.accuracy(surrogate, self._first_ids(_SURROGATE_CLOUDS))
+            self._surrogate_accuracies[surrogate] = accuracy
+        return self._surrogate_accuracies[surrogate]
 
-    def _try(self, pipeline: Pipeline) -> _Trial:
-        if (key := (pipeline.victim, pipeline.defense)) not in self._tried:
-            is_random, bare = pipeline.is_random(self._trial), pipeline.is_undefended(self._trial)
-            adaptive = Adaptive(pipeline, True) if bare else Adaptive.find(pipeline, self._trial)
-            provenance = self._provenance(pipeline.defense)
-            is_known = all(part.component.is_built_in for part in pipeline.defense.parts)
-            if not is_known and (logits := pipeline.trial_logits(self._trial)) is not None:
-                victim, data = pipeline.victim, self._matrix.dataset
-                context = key_of(self._provenance(victim).version, victim.shuffle, data.fingerprint)
-                provenance = provenance.with_outputs(context, logits, self._store)
-            self._tried[key] = _Trial(is_random, bare, adaptive, provenance)
-        return self._tried[key]
+    def _first_ids(self, count: int) -> list[str]:
+        data = self._matrix.dataset
+        return [data.ids[row] for row in data.select(count)]
+
+    def _try(self, pipeline: Pipeline) -> _PipelineTrial:
+        if (key := (pipeline.victim, pipeline.defense)) not in self._trials:
+            clouds = self._trial_clouds
+            is_random, undefended = pipeline.is_random(clouds), pipeline.is_undefended(clouds)
+            adaptive = Adaptive(pipeline, True) if undefended else Adaptive.find(pipeline, clouds)
+            provenance = self._provenances.of_defense(pipeline, clouds)
+            self._trials[key] = _PipelineTrial(is_random, undefended, adaptive, provenance)
+        return self._trials[key]
+
+    def _cell(self, record: CellRecord, pipeline: Pipeline, draws: int) -> PlannedCell:
+        trial = self._try(pipeline)
+        record.draws, record.undefended = draws, trial.is_undefended
+        record.versions["defense"] = trial.provenance.version
+        record.defense_weights = defense_weights_of(pipeline.defense)
+        record.gradient = "exact" if trial.adaptive.exact else "bpda"
+        clean_key = self._key(pipeline.victim, "clean", trial.provenance.version, draws)
+        others = self._provenances.observed(pipeline.victim, *self._matrix.metrics)
+        return PlannedCell(record, pipeline, clean_key, [*trial.provenance.observed, *others])
 
     def _add_job(
         self,
-        made_on: Configured,
-        opponent: Opponent,
+        attacked: Configured,
+        model: AttackedModel,
         attack: Configured,
         threat: Threat,
-        cells: list[Judging],
+        cells: list[PlannedCell],
     ) -> None:
         matrix, records = self._matrix, [cell.record for cell in cells]
         with self._failures.contained(f"attack {attack.label}", records):
             reason = (
                 applicability.under_threat(attack, threat)
-                or applicability.on_victim(attack, made_on)
-                or applicability.in_transfer(threat, opponent.victim, cells[0].pipeline.victim)
+                or applicability.on_victim(attack, attacked)
+                or applicability.in_transfer(threat, model.victim, cells[0].pipeline.victim)
             )
             for record in records:
                 record.not_applicable = reason
             if reason:
                 return
-            # Clouds made on a bare network serve its unaware cells and its transfer cells alike.
-            name, known = f"{attack.label} on {made_on.label}", ""
-            if opponent.adaptive:
-                name, known = f"{name} behind {records[0].defense}", cells[0].clean_key
-            version = self._provenance(attack).version
-            metrics = self._metrics[threat]
-            versions = {each.label: self._provenance(each).version for each in metrics}
+            # Clouds made on an undefended network serve its unaware and its transfer cells alike.
+            name, pipeline_key = f"{attack.label} on {attacked.label}", ""
+            observed = self._provenances.observed(model.victim, attack)
+            if model.adaptive:
+                name, pipeline_key = f"{name} behind {records[0].defense}", cells[0].clean_key
+                observed += cells[0].observations
+            version, metrics = self._provenances.of(attack).version, self._metrics[threat]
+            versions = {each.label: self._provenances.of(each).version for each in metrics}
             # The metric of a plugin's limit holds that limit, so its version covers the code.
             limits = [versions[name] for name in threat.limits if name not in BUILT_IN]
-            deciding = version, str(threat), limits, known, matrix.trace
-            key = self._key(opponent.victim, "attack", *deciding)
-            observed = self._observed(opponent.victim, attack)
-            if opponent.adaptive:
-                observed += cells[0].observations
+            key = self._key(
+                model.victim, "attack", version, str(threat), limits, pipeline_key, matrix.trace
+            )
             for cell in cells:
                 cell.record.observations = sorted({e.key for e in (*observed, *cell.observations)})
                 cell.record.versions["attack"] = version
                 cell.record.attack_key = key
                 cell.record.key = key_of(key, cell.clean_key, [*versions.items()])
-            work = opponent, attack, threat, metrics, cells, matrix.trace
-            origin = observed, self._plan.invocation
-            self._plan.jobs.append(Job(name, key, self._referee, matrix.ids, *work, *origin))
+            job = Job(
+                name=name,
+                key=key,
+                referee=self._referee,
+                ids=matrix.ids,
+                attacked_model=model,
+                attack=attack,
+                threat=threat,
+                metrics=metrics,
+                cells=cells,
+                trace=matrix.trace,
+                observations=observed,
+                invocation=self._plan.invocation,
+            )
+            self._plan.jobs.append(job)
+
+    def _key(self, victim: Victim, *parts: object) -> str:
+        common = framework(), self._matrix.dataset.fingerprint, self._matrix.seed
+        return key_of(*common, self._provenances.of(victim).version, victim.shuffle, *parts)

@@ -12,7 +12,9 @@ from pathlib import Path
 from torch import Tensor
 
 from robench.base.errors import RobenchError
+from robench.components.component import Configured
 from robench.components.file_hashes import MISSING, FileHashes, files_read_by, hash_of
+from robench.engine.pipeline import Pipeline, Victim
 from robench.store import observations
 from robench.store.blocks import Store, key_of
 
@@ -91,10 +93,40 @@ class Provenance:
         changes = [change for each in self.observed for change in each.changes]
         return key_of(self.fingerprint, changes) if changes else self.fingerprint
 
-    def with_outputs(self, context: str, logits: Tensor, store: Store) -> "Provenance":
-        """`context` names all else that decides these logits."""
-        outputs = Outputs(key_of(self.version, context), logits, store)
-        return Provenance(self.fingerprint, [*self.observed, outputs])
+
+class Provenances:
+    """Works out each component's provenance once, for one dataset and one run folder."""
+
+    def __init__(self, store: Store, dataset_fingerprint: str) -> None:
+        self._store, self._dataset = store, dataset_fingerprint
+        self._known: dict[Victim | Configured, Provenance] = {}
+
+    def of(self, owner: Victim | Configured) -> Provenance:
+        if owner not in self._known:
+            parts = [owner] if isinstance(owner, Victim) else owner.parts
+            files = [FilesRead(part.fingerprint, self._store) for part in parts]
+            logits = owner.trial_logits if isinstance(owner, Victim) else None
+            self._known[owner] = self._with_outputs(Provenance(owner.fingerprint, files), logits)
+        return self._known[owner]
+
+    def of_defense(self, pipeline: Pipeline, trial_clouds: Tensor) -> Provenance:
+        """With the pipeline's outputs, unless the defense is built in and so is known entirely."""
+        defense, victim = pipeline.defense, pipeline.victim
+        is_built_in = all(part.component.is_built_in for part in defense.parts)
+        logits = None if is_built_in else pipeline.trial_logits(trial_clouds)
+        return self._with_outputs(self.of(defense), logits, self.of(victim).version, victim.shuffle)
+
+    def observed(self, *owners: Victim | Configured) -> list[Observation]:
+        return [each for owner in owners for each in self.of(owner).observed]
+
+    def _with_outputs(
+        self, known: Provenance, logits: Tensor | None, *context: object
+    ) -> Provenance:
+        """`context` is all else that decides these logits."""
+        if logits is None:
+            return known
+        outputs = Outputs(key_of(known.version, self._dataset, *context), logits, self._store)
+        return Provenance(known.fingerprint, [*known.observed, outputs])
 
 
 def record(observed: Iterable[Observation], store: Store) -> None:

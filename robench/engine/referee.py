@@ -13,10 +13,10 @@ from torch import Tensor
 from robench.base.data import Dataset
 from robench.base.verdicts import NO_ANSWER
 from robench.components.component import Configured
-from robench.engine.opponent import Opponent
-from robench.engine.oracles import FirstSuccess, Meter, explaining
+from robench.engine.attacked_model import AttackedModel
+from robench.engine.oracles import FirstSuccess, PassCounter, explaining
 from robench.engine.pipeline import Classifier, Pipeline, Victim
-from robench.engine.tracing import Course, contributions
+from robench.engine.tracing import Trace, contributions
 from robench.store.blocks import Columns
 from robench.tensors.clouds import Clouds
 from robench.tensors.draws import Draws, derive_seed
@@ -45,14 +45,14 @@ class Referee:
         return self.dataset.labels_for(victim.classes)[self.dataset.select(ids=ids)]
 
     def targets(self, victim: Victim, ids: Sequence[str]) -> NDArray[np.int64]:
-        """A wrong class for each sample: the same by name, in whatever order a victim has them."""
+        """A target class for each sample, with the same name for every order of the logits."""
         count = victim.class_count
         by_name = np.argsort(victim.classes) if len(victim.classes) == count else np.arange(count)
-        onward = 1 + self._draws(ids, "target").integers(count - 1).cpu().numpy()
-        return by_name[(by_name.argsort()[self.labels(victim, ids)] + onward) % count]
+        offsets = 1 + self._draws(ids, "target").integers(count - 1).cpu().numpy()
+        return by_name[(by_name.argsort()[self.labels(victim, ids)] + offsets) % count]
 
     def accuracy(self, victim: Victim, ids: Sequence[str]) -> float:
-        """The share of these clean clouds that a bare victim gets right in one call."""
+        """The share of these clean clouds that an undefended victim classifies correctly."""
         with isolated(self.seed, self.device, gradients=False):
             logits = victim(Clouds.of(self.clean(ids)), self._draws(ids, "trial"))
         return float((logits.argmax(1).cpu().numpy() == self.labels(victim, ids)).mean())
@@ -60,57 +60,59 @@ class Referee:
     def attack(
         self,
         attack: Configured,
-        opponent: Opponent,
+        attacked_model: AttackedModel,
         threat: Threat,
         ids: Sequence[str],
         *,
         trace: bool = False,
     ) -> Columns:
-        """Run an attack on some samples, and keep what it returns as far as the threat allows."""
-        victim, clean, about = opponent.victim, self.clean(ids), attack.about
-        meter, course = Meter(len(ids)), Course(clean, victim.class_count)
+        """Run an attack on some samples. A cloud that breaks the threat counts as clean."""
+        victim, clean, about = attacked_model.victim, self.clean(ids), attack.about
+        counter, recorder = PassCounter(len(ids)), Trace(clean, victim.class_count)
         with isolated(derive_seed(self.seed, *ids, "attack"), self.device, gradients=True):
-            copy, shuffles = opponent.copy(), self._draws(ids, "attack's shuffles")
+            copy, shuffles = attacked_model.copy(), self._draws(ids, "attack's shuffles")
 
             def oracle_of(classify: Classifier) -> Oracle:
-                counted = meter.counting(lambda clouds, rows: classify(clouds, shuffles[rows]))
-                return course.recording(counted) if trace else counted
+                counted = counter.counting(lambda clouds, rows: classify(clouds, shuffles[rows]))
+                return recorder.recording(counted) if trace else counted
 
-            shared = about.access, self.clean(ids), meter.forward, np.arange(len(ids))
+            shared = about.access, self.clean(ids), counter.forward, np.arange(len(ids))
             oracle, stopper, bare = oracle_of(copy), None, None
-            if opponent.is_judge and about.stops_early and not threat.unbounded:
+            if attacked_model.gives_verdicts and about.stops_early and not threat.unbounded:
                 aim = Aim.of(self._batch(victim, ids), threat)
                 oracle = stopper = FirstSuccess(oracle, clean, aim, threat)
-            if opponent.adaptive:
+            if attacked_model.adaptive:
                 bare = Model(victim.is_random, 1, oracle_of(copy.victim), *shared)
-            repeats = opponent.repeats if about.access == "gradients" else 1
-            model = Model(opponent.is_random, repeats, oracle, *shared, bare)
+            repeats = attacked_model.repeats if about.access == "gradients" else 1
+            model = Model(attacked_model.is_random, repeats, oracle, *shared, bare)
             run = partial(attack, model, self._batch(victim, ids), threat.model_copy())
             started = time.perf_counter()
             with explaining(about.access):
                 clouds, violations = stopper.run(run) if stopper else admit(threat, clean, run())
             seconds = time.perf_counter() - started
         if threat.queries:
-            clouds, violations = admit_queries(threat, clean, clouds, violations, meter.forward)
+            clouds, violations = admit_queries(threat, clean, clouds, violations, counter.forward)
         columns = {
             "points": clouds.points.cpu().numpy(),
             "mask": clouds.mask.cpu().numpy(),
             "violation": np.array(violations),
-            "forward_passes": meter.forward,
-            "backward_passes": meter.backward,
-            "blind_passes": meter.blind,
+            "forward_passes": counter.forward,
+            "backward_passes": counter.backward,
+            "blind_passes": counter.blind,
             "attack_seconds": np.full(len(ids), seconds / len(ids)),
         }
         if trace:
-            columns |= course.columns() | self._contributions(opponent, clouds, ids)
+            columns |= recorder.columns() | self._contributions(attacked_model, clouds, ids)
         return columns
 
-    def _contributions(self, opponent: Opponent, attacked: Clouds, ids: Sequence[str]) -> Columns:
+    def _contributions(
+        self, attacked_model: AttackedModel, attacked: Clouds, ids: Sequence[str]
+    ) -> Columns:
         def classify(variants: Clouds, sample: int) -> Tensor:
             with isolated(self.seed, self.device, gradients=False):
-                return opponent(variants, self._draws([ids[sample]] * len(variants), "trace"))
+                return attacked_model(variants, self._draws([ids[sample]] * len(variants), "trace"))
 
-        labels = torch.from_numpy(self.labels(opponent.victim, ids))
+        labels = torch.from_numpy(self.labels(attacked_model.victim, ids))
         return contributions(classify, self.clean(ids), attacked, labels)
 
     def votes(
@@ -125,7 +127,7 @@ class Referee:
         for row, (name, cloud) in enumerate(zip(ids, clouds.unbind(), strict=True)):
             for draw in range(draws):
                 seed = derive_seed(self.seed, name, f"judge {draw}")
-                # A defense may optimise. Nothing else asks for a gradient, so this is free.
+                # A defense may run an optimiser. Nothing else requires gradients, so this is free.
                 with isolated(seed, self.device, gradients=True):
                     logits = pipeline(
                         cloud[None].clone(),

@@ -18,7 +18,7 @@ from robench.components.component import Configured
 from robench.engine import provenance
 from robench.engine.batching import Batching, is_out_of_memory
 from robench.engine.failures import Failures
-from robench.engine.plan import Job, Judging
+from robench.engine.plan import Job, PlannedCell
 from robench.engine.tasks import Task
 from robench.store.blocks import Columns, Store
 from robench.tensors.clouds import Clouds
@@ -37,29 +37,29 @@ _COPIED_TO_CELLS = (
 )
 
 
-class _TooLarge(Exception):
+class _BatchTooLargeError(Exception):
     """Memory ran out on more than one sample."""
 
 
 class Runner:
-    """Does what a store lacks of a task, and stores it. A cell that fails is `stopped`."""
+    """Computes and stores the results that a task still lacks. Failed cells are in `stopped`."""
 
     def __init__(self, failures: Failures, batching: Batching) -> None:
         self.failures, self._batching = failures, batching
-        self.stopped: set[Judging] = set()
+        self.stopped: set[PlannedCell] = set()
 
     def do(self, task: Task, store: Store) -> None:
         job, ids = task.job, task.ids
         while ids and not self.stopped.issuperset(job.cells):
             batch = ids[: self._batching.size(job, ids)]
-            with suppress(_TooLarge):
+            with suppress(_BatchTooLargeError):
                 self._do_batch(job, batch, store)
                 ids = ids[len(batch) :]
                 continue
             # Only now is the traceback gone, and the tensors that its frames held.
             self._batching.halve(job, len(batch), self.failures)
 
-    def stop(self, error: BaseException, culprit: str, cells: Sequence[Judging]) -> None:
+    def stop(self, error: BaseException, culprit: str, cells: Sequence[PlannedCell]) -> None:
         self.stopped.update(cells)
         self.failures.record(error, culprit, [cell.record for cell in cells])
 
@@ -69,42 +69,42 @@ class Runner:
             try:
                 with self.failures.running(_attack_of(job)):
                     attacked = job.referee.attack(
-                        job.attack, job.opponent, job.threat, fresh, trace=job.trace
+                        job.attack, job.attacked_model, job.threat, fresh, trace=job.trace
                     )
                 provenance.record(job.observations, store)
             except (Exception, SystemExit) as error:
-                _unless_too_large(error, fresh)
+                _raise_if_out_of_memory(error, fresh)
                 self.stop(error, f"attack {cells[0].record.attack}", cells)
                 return
             store.write(job.key, fresh, attacked | {"invocation": [job.invocation] * len(fresh)})
             if broken := next(filter(None, attacked["violation"]), ""):
                 text = f"{job.name} breaks the threat {job.threat} ({broken})"
-                self.failures.tell(logging.WARNING, text, job.key)
+                self.failures.log_once(logging.WARNING, text, job.key)
         for cell in cells:
             unjudged = {*fresh, *store.missing(cell.record.key, ids)}
             if wanted := [name for name in ids if name in unjudged]:
                 self._judge(job, cell, wanted, store)
 
-    def _ask(
-        self, cell: Judging, ids: Sequence[str], about: str, question: Callable[[], T]
+    def _call_pipeline(
+        self, cell: PlannedCell, ids: Sequence[str], clouds: str, call: Callable[[], T]
     ) -> T | None:
-        """The answer of the cell's pipeline about some clouds, or None if that fails."""
+        """The result of a call of the cell's pipeline on these `clouds`; None if it fails."""
         pipeline = f"{cell.record.victim} behind {cell.record.defense}"
         try:
-            with self.failures.running(f"{pipeline}, on {about}"):
-                return question()
+            with self.failures.running(f"{pipeline}, on {clouds}"):
+                return call()
         except (Exception, SystemExit) as error:
-            _unless_too_large(error, ids)
+            _raise_if_out_of_memory(error, ids)
             self.stop(error, pipeline, [cell])
             return None
 
-    def _judge(self, job: Job, cell: Judging, ids: Sequence[str], store: Store) -> None:
+    def _judge(self, job: Job, cell: PlannedCell, ids: Sequence[str], store: Store) -> None:
         referee, record = job.referee, cell.record
         attacked = f"the clouds of {_attack_of(job)}"
         if unjudged := store.missing(cell.clean_key, ids):
             originals = Clouds.of(referee.clean(unjudged))
             vote = partial(referee.votes, cell.pipeline, originals, unjudged, record.draws)
-            if (votes := self._ask(cell, unjudged, "clean clouds", vote)) is None:
+            if (votes := self._call_pipeline(cell, unjudged, "clean clouds", vote)) is None:
                 return
             self._store(cell, store, cell.clean_key, unjudged, {"votes": votes})
         if cell in self.stopped:
@@ -114,7 +114,7 @@ class Runner:
             *(torch.from_numpy(stored[n]).to(referee.device) for n in ("points", "mask"))
         )
         judge = partial(_judgement, job, cell, ids, clouds, clean_votes)
-        if (judgement := self._ask(cell, ids, attacked, judge)) is None:
+        if (judgement := self._call_pipeline(cell, ids, attacked, judge)) is None:
             return
         columns: Columns = {
             **{name: stored[name] for name in _COPIED_TO_CELLS},
@@ -130,7 +130,7 @@ class Runner:
                 with self.failures.running(f"metric {metric.label}, on {attacked}"):
                     values = _measure(metric, job, ids, clouds, verdicts)
             except (Exception, SystemExit) as error:
-                _unless_too_large(error, ids)
+                _raise_if_out_of_memory(error, ids)
                 self.failures.record(error, f"metric {metric.label}", [record])
                 values = np.full(len(ids), np.nan)
             columns[f"metric.{metric.label}"] = values
@@ -138,7 +138,7 @@ class Runner:
 
     def _store(
         self,
-        cell: Judging,
+        cell: PlannedCell,
         store: Store,
         key: str,
         ids: Sequence[str],
@@ -158,13 +158,13 @@ def _attack_of(job: Job) -> str:
     return f"attack {job.name} under {job.threat}"
 
 
-def _unless_too_large(error: BaseException, ids: Sequence[str]) -> None:
+def _raise_if_out_of_memory(error: BaseException, ids: Sequence[str]) -> None:
     if len(ids) > 1 and is_out_of_memory(error):
-        raise _TooLarge from None
+        raise _BatchTooLargeError from None
 
 
 def _judgement(
-    job: Job, cell: Judging, ids: Sequence[str], clouds: Clouds, clean_votes: NDArray[np.int64]
+    job: Job, cell: PlannedCell, ids: Sequence[str], clouds: Clouds, clean_votes: NDArray[np.int64]
 ) -> Columns:
     """A cloud that the attack left as it was keeps its clean votes."""
     referee, started = job.referee, time.perf_counter()

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from robench.engine.plan import Job
 from robench.store.blocks import Store
-from robench.store.parcel import Parcel
+from robench.store.memory import MemoryStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,16 +21,16 @@ class Task:
         keys = [job.referee.dataset.fingerprint, job.key, *(cell.record.key for cell in job.cells)]
         return any(store.missing(key, self.ids) for key in keys)
 
-    def parcel(self, store: Store) -> Parcel:
-        """All that its work needs from the store."""
-        parcel = Parcel()
-        parcel.fill(store, self.job.key, self.ids)
+    def stored_results(self, store: Store) -> MemoryStore:
+        """A copy of all that a worker needs from the store for this task."""
+        copy = MemoryStore()
+        copy.fill(store, self.job.key, self.ids)
         for cell in self.job.cells:
-            parcel.fill(store, cell.clean_key, self.ids)
-            parcel.fill(store, cell.record.key, self.ids, content=False)
+            copy.fill(store, cell.clean_key, self.ids)
+            copy.fill(store, cell.record.key, self.ids, content=False)
         for key in {key for cell in self.job.cells for key in cell.record.observations}:
-            parcel.fill(store, key, store.ids(key))
-        return parcel
+            copy.fill(store, key, store.ids(key))
+        return copy
 
 
 def tasks_of(jobs: Sequence[Job], size: int) -> list[Task]:

@@ -1,4 +1,4 @@
-"""What `--trace` records of an attack: its course, and what each moved point is worth."""
+"""What `--trace` records of an attack: its progress, and each moved point's contribution."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ from robench.toolkit.model import Oracle, Samples
 _VARIANTS_AT_ONCE = 32
 
 
-class Course:
+class Trace:
     """The class probabilities and the L2 distance at each of a sample's passes."""
 
     def __init__(self, clean: Tensor, class_count: int) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, PositiveInt, StringConstraints, ValidationError,
 
 from robench import registry
 from robench.base.about import Access, Shown, Summary
-from robench.base.errors import RobenchError
+from robench.base.errors import RobenchError, first_problem
 from robench.base.files import atomically
 from robench.threats.threat import Threat
 
@@ -111,12 +111,12 @@ class CellRecord(BaseModel):
 
 
 class Shard(BaseModel):
-    """One of `count` parts of a command. Each cell's blocks are dealt out to them in turn.
+    """One of `count` parts of a command. A cell's blocks are assigned to them round-robin.
 
     Attributes:
         index: From 1.
         block: The samples in a block.
-        starts: For each cell with work, by `place_of`, the turn of its first block.
+        starts: For each cell with work, by `place_of`, its first block's position in that order.
     """
 
     index: PositiveInt
@@ -181,8 +181,7 @@ class Manifest(BaseModel):
                 )
             manifest = cls.model_validate(content)
         except ValidationError as error:
-            where = ".".join(map(str, error.errors()[0]["loc"]))
-            raise RobenchError(f"{path} is damaged at {where}") from None
+            raise RobenchError(f"{path} is damaged at {first_problem(error)[0]}") from None
         except (ValueError, KeyError, TypeError, RecursionError):
             raise RobenchError(f"{path} is damaged, or is not a robench manifest") from None
         if any(cell.samples not in manifest.sample_lists for cell in manifest.cells):

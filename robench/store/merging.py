@@ -102,7 +102,7 @@ def _are_siblings(one: Shard, other: Shard) -> bool:
 
 
 def _faults(parts: Sequence[_Part]) -> Iterator[str]:
-    """Most shards tell which command is meant; at a draw, the first does."""
+    """The command that most shards belong to is the one meant; in a tie, the first."""
     first = max(parts, key=lambda part: sum(_are_siblings(part.shard, p.shard) for p in parts))
     holders = defaultdict(list)
     for part in parts:

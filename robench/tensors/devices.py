@@ -1,4 +1,4 @@
-"""Where to compute."""
+"""Finding the device to compute on, and moving victims to it."""
 
 from itertools import chain
 from typing import Any
@@ -27,15 +27,15 @@ def name_of(device: torch.device) -> str:
 
 
 def host_of(device: torch.device) -> torch.device:
-    """Where the clouds are. Apple's GPUs have no float64, in which threats are checked."""
+    """The device that holds the clouds. Threats are checked in float64, which Apple's GPUs lack."""
     return torch.device("cpu") if device.type == "mps" else device
 
 
 def place(network: nn.Module, device: torch.device) -> None:
     """Move a victim's network to the device. It takes and gives tensors on the device's host."""
     network.to(device)
-    crosses = _to_the_weights in network._forward_pre_hooks.values()
-    if host_of(device) != device and not crosses:
+    has_hooks = _to_the_weights in network._forward_pre_hooks.values()
+    if host_of(device) != device and not has_hooks:
         network.register_forward_pre_hook(_to_the_weights)
         network.register_forward_hook(_to_the_host)
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 
 def derive_seed(*parts: object) -> int:
-    """A 63-bit seed that follows from its parts and gives none of them away."""
+    """A 63-bit hash of the parts, from which an attack cannot recover the run's seed."""
     return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:8]) >> 1
 
 

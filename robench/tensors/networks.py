@@ -1,4 +1,4 @@
-"""Taking a user's network in hand without touching it."""
+"""Copying and inspecting a user's network without changing it."""
 
 import copy
 import hashlib

@@ -131,7 +131,7 @@ class Dispatcher:
                 raise WorkerError(f"only in {member}, {outcome.errors[sound[0]]}")
             return
         for topic, (level, text) in outcome.told.items():
-            self._runner.failures.tell(level, text, topic)
+            self._runner.failures.log_once(level, text, topic)
         for at, message in outcome.errors.items():
             cells[at].record.error = message
         self._runner.stopped.update(cells[at] for at in outcome.stopped)
@@ -150,7 +150,9 @@ class Dispatcher:
         job, failures = self._tasks[position].job, self._runner.failures
         self._losses[position] += 1
         if self._losses[position] < MOST_LOSSES:
-            failures.tell(logging.WARNING, f"worker {member} is gone; another takes over its block")
+            failures.log_once(
+                logging.WARNING, f"worker {member} is gone; another takes over its block"
+            )
             self.waiting.appendleft(position)
         else:
             error = RobenchError(f"{MOST_LOSSES} workers were lost on one block")

@@ -17,7 +17,7 @@ from robench.reports.forecast import Forecast, Outlook
 from robench.reports.rows import cells_of
 from robench.store.blocks import Blocks
 from robench.store.claim import manifest_in
-from robench.store.parcel import Parcel
+from robench.store.memory import MemoryStore
 from robench.workers import machine
 from robench.workers.execution import SECONDS_WORTH_WORKERS, Means
 
@@ -31,7 +31,7 @@ class _TimeIsUp(BaseException):
     """Ends a trial. No `except Exception` of a plugin can catch it."""
 
 
-class _Stopwatch(Parcel):
+class _Stopwatch(MemoryStore):
     """What is written under a key took the time since the last write."""
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ def _deadline(job: Job) -> Iterator[None]:
         if time.perf_counter() > due:
             raise _TimeIsUp
 
-    victims = {job.opponent.victim, *(cell.pipeline.victim for cell in job.cells)}
+    victims = {job.attacked_model.victim, *(cell.pipeline.victim for cell in job.cells)}
     hooks = []
     for victim in victims:
         with suppress(RuntimeError):  # TorchScript takes no hooks.

@@ -12,7 +12,7 @@ from robench.engine.referee import Referee
 from robench.engine.runner import Runner
 from robench.engine.tasks import Task
 from robench.store.blocks import Columns, Store
-from robench.store.parcel import Parcel
+from robench.store.memory import MemoryStore
 from robench.tensors.devices import find_device, host_of
 from robench.workers.packing import unpack
 
@@ -24,13 +24,13 @@ class Order:
     job: int
     cells: list[int]
     referee: Referee
-    parcel: Parcel
+    parcel: MemoryStore
 
     @classmethod
     def of(cls, task: Task, job: int, cells: list[int], store: Store) -> "Order":
         referee = task.job.referee
         narrowed = replace(referee, dataset=_samples_of(referee.dataset, task.ids))
-        return cls(job, cells, narrowed, task.parcel(store))
+        return cls(job, cells, narrowed, task.stored_results(store))
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Workshop:
         runner.do(Task(job, referee.dataset.ids), order.parcel)
         return Outcome(
             written=order.parcel.written,
-            told=failures.told,
+            told=failures.logged,
             errors={at: cell.record.error for at, cell in cells.items() if cell.record.error},
             stopped=[at for at, cell in cells.items() if cell in runner.stopped],
         )

@@ -55,7 +55,7 @@ def unpack(packed: bytes, device: torch.device) -> list[Job]:
     jobs, modules = torch.load(io.BytesIO(packed), map_location=located, weights_only=False)
     sys.modules.update(modules)
     pipelines = [cell.pipeline for job in jobs for cell in job.cells]
-    for victim in {job.opponent.victim for job in jobs} | {each.victim for each in pipelines}:
+    for victim in {job.attacked_model.victim for job in jobs} | {each.victim for each in pipelines}:
         place(victim.network, device)
     for each in {job.attack for job in jobs} | {each.defense for each in pipelines}:
         if isinstance(each.component.function, nn.Module):

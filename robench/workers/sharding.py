@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from robench.base.errors import RobenchError
-from robench.engine.batching import USUAL_BLOCK
+from robench.engine.batching import DEFAULT_BLOCK_SIZE
 from robench.engine.plan import Plan
 from robench.store.manifest import Shard
 
@@ -23,7 +23,7 @@ def parse_shard(given: str | Sequence[int]) -> tuple[int, int]:
 
 def narrow(plan: Plan, index: int, count: int, batch_size: int | None) -> None:
     """Leave the plan only this shard's samples. Neither the device nor the store has a say."""
-    block = batch_size or USUAL_BLOCK
+    block = batch_size or DEFAULT_BLOCK_SIZE
     # Jobs with the same clouds start at the same turn, so that one shard makes those clouds.
     turns: dict[str, int] = {}
     dealt = 0

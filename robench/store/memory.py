@@ -9,8 +9,8 @@ import numpy as np
 from robench.store.blocks import Columns, Store, stack_ragged
 
 
-class Parcel:
-    """A store that is filled from another, and later hands over what was written to it."""
+class MemoryStore:
+    """A store that is filled from another. `written` lists what must be copied back to that one."""
 
     def __init__(self) -> None:
         self._rows: dict[str, dict[str, Columns]] = defaultdict(dict)

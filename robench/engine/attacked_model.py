@@ -1,4 +1,4 @@
-"""What an attack is made on."""
+"""The model that an attack queries."""
 
 from dataclasses import dataclass, replace
 
@@ -11,11 +11,11 @@ from robench.tensors.draws import Draws
 
 
 @dataclass(frozen=True, eq=False)
-class Opponent:
-    """A bare victim or surrogate, or in adaptive mode a victim behind its defense.
+class AttackedModel:
+    """An undefended victim or surrogate, or in adaptive mode a victim behind its defense.
 
     Attributes:
-        repeats: The draws over which a gradient is averaged.
+        repeats: The number of draws over which a gradient is averaged (EOT).
     """
 
     victim: Victim
@@ -24,12 +24,12 @@ class Opponent:
     repeats: int = 1
 
     @property
-    def is_judge(self) -> bool:
-        """Whether its answer on a cloud is the verdict on that cloud."""
+    def gives_verdicts(self) -> bool:
+        """Whether the referee will classify every cloud exactly as this model does."""
         return self.adaptive is not None and not self.is_random
 
-    def copy(self) -> "Opponent":
-        """One that an attack may do with as it likes."""
+    def copy(self) -> "AttackedModel":
+        """A copy, so that an attack cannot change the model that judges it."""
         victim, adaptive = self.victim.copy(), self.adaptive
         if adaptive:
             adaptive = replace(adaptive, pipeline=replace(adaptive.pipeline, victim=victim))
