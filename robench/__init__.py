@@ -1,8 +1,9 @@
 """The adversarial robustness benchmark for 3D point-cloud classifiers.
 
-The names here, with `robench.io`, `robench.ops`, `robench.toolkit`, `robench.checkpoints` and
-`robench.registry`, are the public API, as are the pytest fixtures of `robench.testing`. Each loads
-on first use, so that commands which need no tensors never import torch.
+The names here, with `robench.io`, `robench.ops`, `robench.toolkit`, `robench.checkpoints`,
+`robench.render` and `robench.registry`, are the public API, as are the pytest fixtures of
+`robench.testing`. Each loads on first use, so that commands which need no tensors never import
+torch.
 """
 
 import os
@@ -88,7 +89,7 @@ _HOMES = {
     "verify": "leaderboard.verifying",
     "victim": "api",
 }
-_PUBLIC_MODULES = ("checkpoints", "io", "ops", "registry", "toolkit")
+_PUBLIC_MODULES = ("checkpoints", "io", "ops", "registry", "render", "toolkit")
 
 __all__ = list(_HOMES)
 

@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -23,3 +25,29 @@ def offline(tmp_path_factory):
         patch.setenv("ROBENCH_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("ROBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        names = ("chromium", "chromium-browser", "google-chrome")
+        places = map(shutil.which, (*names, playwright.chromium.executable_path))
+        if not (program := next(filter(None, places), None)):
+            stop = pytest.fail if os.environ.get("ROBENCH_NEEDS_BROWSER") else pytest.skip
+            stop("needs Chromium")
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page on which an error, a dialog or a request beyond its files fails the test."""
+    page, trouble = browser.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, trouble.append)
+    # Following a link cuts off what is still loading.
+    page.on("requestfailed", lambda r: "ABORTED" in r.failure or trouble.append(r.url))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url))
+    yield page
+    page.close()
+    assert list(map(str, trouble)) == []

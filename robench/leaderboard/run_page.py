@@ -1,23 +1,18 @@
 """`robench report --format html`: a run's boards and some of its clouds, in one file."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from robench.base.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError
 from robench.leaderboard.contest import Listed, contests_of
 from robench.leaderboard.drafting import draft
 from robench.leaderboard.entry import Evidence
 from robench.leaderboard.site.pages import single_page
+from robench.render.viewer import scene_as_html
+from robench.render.viewer.attacks import browse_attacks
 from robench.reports.defenses import pipeline_name
 from robench.reports.rows import Cell
-
-_SAMPLES = 6
-_MOST_POINTS = 2_000_000
 
 
 def run_page(
@@ -50,54 +45,9 @@ def run_page(
         for cell in picked
         if not cell.columns
     ]
-    clouds = _clouds(finished, list(map(str, ids)))
+    clouds = scene_as_html(browse_attacks(finished, list(map(str, ids))))
     return single_page(contests_of(listed), folder.resolve().name, clouds, holes)
 
 
 def _model(cell: Cell) -> str:
     return pipeline_name(cell.record.victim, cell.record.defense)
-
-
-def _clouds(cells: Sequence[Cell], ids: list[str]) -> dict[str, Any]:
-    """Each cloud once, however many cells judge it, and fewer samples the more cells there are."""
-    known = {name for cell in cells for name in cell.ids}
-    for name in ids:
-        if name not in known:
-            raise RobenchError(f"the run has no sample '{name}' {did_you_mean(name, known)}")
-    size = cells[0].of_samples(cells[0].ids[:1]).clean_points.shape[1]
-    sets = len({cell.record.attack_key for cell in cells})
-    count = min(_SAMPLES, max(1, _MOST_POINTS // (size * sets)))
-    clouds: dict[str, Any] = {}
-    views = []
-    for cell in cells:
-        if not (chosen := [name for name in cell.ids if name in ids] if ids else cell.ids[:count]):
-            continue
-        part, record = cell.of_samples(chosen), cell.record
-        clean, attacked, samples = part.clean_points, part.attacked, []
-        for row, name in enumerate(part.ids):
-            keys = f"{cell.samples.fingerprint[:12]} {name}", f"{record.attack_key} {name}"
-            clouds[keys[0]] = _packed(clean[row])
-            clouds[keys[1]] = _changed(clean[row], attacked["points"][row], attacked["mask"][row])
-            right = [bool(part.verdicts.clean_right[row]), bool(part.verdicts.attacked_right[row])]
-            samples.append({"name": f"{name} ({part.classes[row]})", "keys": keys, "right": right})
-        how = f"from {record.surrogate}" if record.surrogate else record.mode
-        name = f"{record.attack} ({how}) on {_model(cell)}, {record.threat}"
-        views.append({"name": name, "samples": samples})
-    return {"views": views, "clouds": clouds}
-
-
-def _packed(points: NDArray[np.float32]) -> str:
-    """To a ten-thousandth, as 16-bit integers."""
-    return b64encode((points.clip(-3.2, 3.2) * 1e4).round().astype("<i2").tobytes()).decode()
-
-
-def _changed(clean: NDArray[np.float32], points: NDArray[np.float32], mask: Any) -> dict[str, str]:
-    size = len(clean)
-    own, kept = points[:size], mask[:size]
-    moved = kept & (own != clean).any(1)
-    return {
-        "kept": _packed(own[kept & ~moved]),
-        "moved": _packed(own[moved]),
-        "added": _packed(points[size:][mask[size:]]),
-        "dropped": _packed(clean[~kept]),
-    }

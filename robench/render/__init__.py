@@ -5,6 +5,8 @@
     Path("table.tex").write_text(render([table], "latex"))
 
 Whatever the names and values contain, every format shows them as plain text.
+
+`robench.render.viewer` shows point clouds, and `robench.render.figures` styles and saves plots.
 """
 
 from robench.base.escaping import printable

@@ -276,13 +276,15 @@ class Results:
             raise RobenchError(f"{path} is the run's manifest; choose another name")
         with atomically(path) as partial:
             if figure:
-                from robench.reports.figures import draw
+                from robench.render.figures import save_figure
+                from robench.render.plots import draw
 
-                draw(figure, self._cells, against, ids).savefig(partial, format=suffix[1:], dpi=130)
+                save_figure(draw(figure, self._cells, against, ids), partial, suffix[1:])
             elif against:
-                from robench.reports.plots import curves
+                from robench.render.figures import save_figure
+                from robench.render.plots.sweep import curves
 
-                curves(self._rows, against, columns).savefig(partial, format=suffix[1:], dpi=130)
+                save_figure(curves(self._rows, against, columns), partial, suffix[1:])
             else:
                 text = self.render(TEXT_SUFFIXES[suffix], columns, ids=ids, **layout)
                 partial.write_text(text, encoding="utf-8")

@@ -1,39 +1,8 @@
 """The site in Chromium, opened as files."""
 
-import os
-import shutil
-
-import pytest
-
 import robench
 from tests import toys
 from tests.leaderboard.made_up import HOSTILE, entry, file, hostile_entries
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        names = ("chromium", "chromium-browser", "google-chrome")
-        places = map(shutil.which, (*names, playwright.chromium.executable_path))
-        if not (program := next(filter(None, places), None)):
-            stop = pytest.fail if os.environ.get("ROBENCH_NEEDS_BROWSER") else pytest.skip
-            stop("needs Chromium")
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    """A page on which an error, a dialog or a request beyond its files fails the test."""
-    page, trouble = browser.new_page(), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, trouble.append)
-    # Following a link cuts off what is still loading.
-    page.on("requestfailed", lambda r: "ABORTED" in r.failure or trouble.append(r.url))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url))
-    yield page
-    page.close()
-    assert list(map(str, trouble)) == []
 
 
 def published(folder, *entries):
@@ -90,22 +59,15 @@ def test_names_stay_text_and_fit_a_phone(page, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_runs_clouds_turn_together(page, tmp_path):
+def test_a_runs_page_has_its_clouds(page, tmp_path):
     def drop(model, batch, threat):
         return batch.points[:, 3:]
 
     attacks = [toys.push, robench.use(drop, name=f"</script>{HOSTILE[0]}")]
     toys.run(attacks=attacks, threats=["linf=0.1,dropped=3"]).save(path := tmp_path / "run.html")
     page.goto(path.as_uri())
-    assert page.locator(".pair li").all_inner_texts() == ["16 points", "16 moved"]
-    page.select_option("#view", index=1)
-    assert page.locator(".pair li").all_inner_texts() == ["16 points", "13 kept", "3 dropped"]
-    before = page.evaluate(
-        look := "[...document.querySelectorAll('canvas')].map(c => c.toDataURL())"
-    )
-    page.locator("canvas").first.press("ArrowLeft")
-    turned = page.evaluate(look)
-    page.locator("canvas").last.drag_to(page.locator("canvas").first)
-    for pictures in zip(before, turned, page.evaluate(look), strict=True):
-        assert len(set(pictures)) == 3
+    notes = page.locator("#clouds figcaption span:first-of-type")
+    assert notes.all_inner_texts() == ["16 points", "16 moved"]
+    page.get_by_label("Attack", exact=True).select_option(index=1)
+    assert notes.all_inner_texts() == ["16 points", "13 unchanged, 3 dropped"]
     assert "50.0%" in page.inner_text("[id$=-attacks] tbody tr")

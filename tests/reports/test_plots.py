@@ -1,7 +1,7 @@
 import pytest
 
 import robench
-from robench.reports.plots import curves
+from robench.render.plots.sweep import curves
 from tests.toys import run
 
 

@@ -1,16 +1,19 @@
 """Tables across a name, corruption errors, and the figures."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.colors import to_hex
 
 import robench
 from robench import RobenchError
-from robench.reports.figures import draw
-from robench.reports.figures.budget import success_curve
-from robench.reports.figures.traces import course_of, shares_by_displacement
+from robench.render.plots import draw
+from robench.render.plots.budget import success_curve
+from robench.render.plots.traces import mean_trace, shares_by_displacement
+from robench.render.viewer.attacks import CHANGE_MARKERS
 from tests.toys import SignOfX, blobs, push, run
 
 
@@ -94,15 +97,16 @@ def test_shares_by_displacement_by_hand(traced):
 
 
 def test_a_sample_that_ends_sooner_keeps_its_last_values(traced):
-    course = course_of(traced._cells[0])
+    course = mean_trace(traced._cells[0])
     assert course["l2"] == pytest.approx([0, np.sqrt(0.1**2 + 2 * 0.025**2) / 2], rel=1e-4)
     assert course["true class"] + course["wrong class that leads at the end"] == pytest.approx(1)
 
 
 def test_the_moved_points_are_marked(traced):
     _, marked, _ = draw("clouds", traced._cells, None, ["1"]).axes
-    assert [len(dots.get_offsets()) for dots in marked.collections] == [13, 3, 0, 0]
-    assert marked.get_title().startswith("$x_1$ <b>: 3 moved")
+    colours = Counter(map(to_hex, marked.collections[0].get_facecolors()))
+    assert [colours[marker.colour] for marker in CHANGE_MARKERS] == [13, 3, 0, 0]
+    assert marked.get_title().startswith("$x_1$ <b>\n13 unchanged, 3 moved")
 
 
 @pytest.mark.parametrize("figure", ["budget", "clouds", "convergence", "displacement"])

@@ -112,7 +112,7 @@ def _classes(listed: Listed) -> list[tuple[str, int, int, Markup]]:
 
 
 def single_page(
-    contests: Sequence[Contest], title: str, clouds: dict[str, Any], holes: Sequence[str]
+    contests: Sequence[Contest], title: str, clouds: Markup, holes: Sequence[str]
 ) -> str:
     """All boards of a run and its clouds, with nothing outside the one file."""
     boards = [(contest, grids_of(contest)) for contest in contests]

@@ -17,10 +17,7 @@ page.dataset.theme = storage((store) => store.getItem("robench-theme")) ?? "";
 function offerThemes(button) {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const isDark = () => (page.dataset.theme ? page.dataset.theme === "dark" : system.matches);
-  const show = () => {
-    button.setAttribute("aria-pressed", isDark());
-    dispatchEvent(new Event("themed"));
-  };
+  const show = () => button.setAttribute("aria-pressed", isDark());
   button.addEventListener("click", () => {
     page.dataset.theme = isDark() ? "light" : "dark";
     storage((store) => store.setItem("robench-theme", page.dataset.theme));

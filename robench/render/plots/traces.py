@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from robench.base.errors import RobenchError
-from robench.reports.figures.layout import labels_of, made_once, panels, title
-from robench.reports.panels import COLOURS
+from robench.render.figures import COLOURS
+from robench.render.plots.layout import distinct_attacks, labels_of, panels, title
 from robench.reports.rows import Cell
 
 _BINS = 10
@@ -16,13 +16,13 @@ _BINS = 10
 
 def _traced(cells: Sequence[Cell]) -> list[Cell]:
     own = [cell for cell in cells if cell.record.surrogate in ("", cell.record.victim)]
-    if not (traced := [cell for cell in made_once(own) if "trace.l2" in cell.attacked]):
+    if not (traced := [cell for cell in distinct_attacks(own) if "trace.l2" in cell.attacked]):
         raise RobenchError("this figure needs an attack on the victim itself, run with --trace")
     return traced
 
 
-def course_of(cell: Cell) -> dict[str, NDArray[np.float64]]:
-    """Means over the samples, for each pass. A sample that ended sooner keeps its last values."""
+def mean_trace(cell: Cell) -> dict[str, NDArray[np.float64]]:
+    """Means over the samples, for each forward pass. A finished sample keeps its last values."""
     stored = cell.attacked
     last = np.maximum(stored["forward_passes"], 1) - 1
     at = np.minimum(np.arange(last.max() + 1), last[:, None])
@@ -42,29 +42,29 @@ def course_of(cell: Cell) -> dict[str, NDArray[np.float64]]:
 
 
 def convergence(cells: Sequence[Cell]) -> Figure:
-    """Class probabilities and the L2 distance, by pass."""
+    """Class probabilities and the L2 distance, at each forward pass."""
     cells = [cell for cell in _traced(cells) if cell.attacked["forward_passes"].any()]
     if not cells:
-        raise RobenchError("no attack here calls the model, so none has a course")
+        raise RobenchError("no attack here calls the model, so there is no convergence to draw")
     figure, all_axes = panels(len(cells), cells, "Means over the samples.")
-    labels, courses = labels_of(cells, without=["defense"]), list(map(course_of, cells))
-    largest = max(np.nan_to_num(course["l2"]).max() for course in courses) or 1
-    for axes, cell, course in zip(all_axes, cells, courses, strict=True):
+    labels, traces = labels_of(cells, without=["defense"]), list(map(mean_trace, cells))
+    largest = max(np.nan_to_num(trace["l2"]).max() for trace in traces) or 1
+    for axes, cell, trace in zip(all_axes, cells, traces, strict=True):
         right = axes.twinx()
-        lines = right.plot(course.pop("l2"), "--", color="0.3", label="l2 (right axis)")
-        for (name, values), colour in zip(course.items(), COLOURS, strict=False):
+        lines = right.plot(trace.pop("l2"), "--", color="0.3", label="l2 (right axis)")
+        for (name, values), colour in zip(trace.items(), COLOURS, strict=False):
             lines += axes.plot(values, color=colour, label=name)
         right.set_ylim(-0.02 * largest, 1.05 * largest)
-        axes.set(xlabel="pass", ylabel="probability", ylim=(-0.02, 1.05))
+        axes.set(xlabel="forward pass", ylabel="probability", ylim=(-0.02, 1.05))
         title(axes, labels[cell])
     figure.legend(handles=lines, loc="outside upper center", ncols=len(cells[:4]), frameon=False)
     return figure
 
 
 def shares_by_displacement(cell: Cell) -> dict[str, NDArray[np.float64]]:
-    """Each bin's share of the moved points, their moves and their contributions.
+    """Each bin's share of the moved points, of their displacements and of their contributions.
 
-    A cloud's bins divide the range up to its own largest move.
+    A cloud's bins divide the range from 0 to its own largest displacement.
     """
     clean, stored = cell.clean_points, cell.attacked
     size = clean.shape[1]
@@ -82,14 +82,14 @@ def shares_by_displacement(cell: Cell) -> dict[str, NDArray[np.float64]]:
 
 
 def displacement(cells: Sequence[Cell]) -> Figure:
-    """Where an attack's budget goes, and what it buys."""
+    """Histograms of how far the points moved, and of how much they helped to fool the model."""
     cells = [cell for cell in _traced(cells) if shares_by_displacement(cell)["points"].any()]
     if not cells:
         raise RobenchError("no attack here moves a point, so there is no displacement to draw")
     note = (
-        "Moved points, by their move as a share of the cloud's largest. Cost is the move; "
-        "contribution is the rise in the true class's probability when that point alone is put "
-        "back."
+        "Moved points, by their displacement as a share of the cloud's largest. Cost is the "
+        "displacement. Contribution is the rise in the true class's probability when that point "
+        "alone is moved back."
     )
     figure, all_axes = panels(len(cells), cells, note)
     labels, starts = labels_of(cells, without=["defense"]), np.arange(_BINS) / _BINS

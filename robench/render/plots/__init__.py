@@ -1,20 +1,20 @@
-"""The figures of `report --figure`."""
+"""The plots of `robench report`: those of `--figure` here, and that of `--against` in `sweep`."""
 
 from collections.abc import Sequence
 from typing import get_args
 
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from robench.base.choices import FigureName
 from robench.base.errors import RobenchError, did_you_mean
-from robench.reports.figures.budget import success_by_budget
-from robench.reports.figures.clouds import before_and_after
-from robench.reports.figures.traces import convergence, displacement
-from robench.reports.panels import STYLE
+from robench.render.figures import plot_style
+from robench.render.plots.budget import success_by_budget
+from robench.render.plots.clouds import before_and_after
+from robench.render.plots.traces import convergence, displacement
 from robench.reports.rows import Cell
 
 
+@plot_style
 def draw(name: str, cells: Sequence[Cell], against: str | None, ids: Sequence[str]) -> Figure:
     """One figure of the finished cells, on the samples `ids` or else on all."""
     if name not in (names := get_args(FigureName)):
@@ -28,9 +28,8 @@ def draw(name: str, cells: Sequence[Cell], against: str | None, ids: Sequence[st
             raise RobenchError(f"the run has no sample '{wanted}'")
     if ids:
         finished = [part for cell in finished if (part := cell.of_samples(ids)).size]
-    with rc_context(STYLE):
-        if name == "budget":
-            return success_by_budget(finished, against)
-        if name == "clouds":
-            return before_and_after(finished, ids)
-        return convergence(finished) if name == "convergence" else displacement(finished)
+    if name == "budget":
+        return success_by_budget(finished, against)
+    if name == "clouds":
+        return before_and_after(finished, ids)
+    return convergence(finished) if name == "convergence" else displacement(finished)
