@@ -5,7 +5,7 @@ from pathlib import Path
 import robench
 from robench.io import FORMATS, reading, walk
 from robench_datasets.common import CloudSize, StoredSplit
-from robench_datasets.layouts.plan import Request
+from robench_datasets.layouts.layout import Options
 from robench_datasets.stored.loading import load
 
 
@@ -40,4 +40,4 @@ def files(
         label: The class of every cloud. By default its folder's name, or else the start of its own.
         pad: Repeat the points of a cloud that has too few, rather than refuse it.
     """
-    return load(path, Request(split, points, up, label, pad, mirrored=mirrored))
+    return load(path, Options(split, points, up, label, pad, mirrored=mirrored))

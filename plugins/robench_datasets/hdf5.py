@@ -6,9 +6,9 @@ from pydantic import PositiveInt
 
 import robench
 from robench_datasets.common import StoredSplit
-from robench_datasets.layouts.plan import Request
-from robench_datasets.stored.folders import holds_hdf5
+from robench_datasets.layouts.layout import Options
 from robench_datasets.stored.loading import load
+from robench_datasets.stored.series import holds_hdf5
 
 
 @robench.about(opens=holds_hdf5)
@@ -32,4 +32,4 @@ def hdf5(
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
         split: Which files of a folder to read, where their names tell test from train.
     """
-    return load(path, Request(split, points, up, mirrored=mirrored))
+    return load(path, Options(split, points, up, mirrored=mirrored))

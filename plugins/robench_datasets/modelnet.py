@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 import robench
 from robench import registry
 from robench_datasets.common import Split
-from robench_datasets.layouts.plan import Request
+from robench_datasets.layouts.layout import Options
 from robench_datasets.sources.home import home_of, local_copy
 from robench_datasets.sources.random_copy import NAME as RANDOM
 from robench_datasets.stored.loading import load
@@ -39,7 +39,7 @@ def modelnet40(
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
     """
-    data = load(path, Request(split, points, up, card="modelnet40", mirrored=mirrored))
+    data = load(path, Options(split, points, up, card="modelnet40", mirrored=mirrored))
     if path is None and _is_random_copy(data):
         logger.warning(
             "%s holds %s, and tables say so. For the papers' copy, rename it to %s.",
@@ -61,14 +61,14 @@ def modelnet40_random(
         points: Keep the first this many points of each cloud, as in `points=512`. By default all
             1,024.
     """
-    request = Request(split, points, card=RANDOM)
+    options = Options(split, points, card=RANDOM)
     # Before it had a name of its own, users kept it as `modelnet40`.
     if not (path or local_copy(RANDOM)) and (other := local_copy("modelnet40")):
         with suppress(robench.RobenchError):
-            if other.name.lower() == "modelnet40" and _is_random_copy(data := load(other, request)):
+            if other.name.lower() == "modelnet40" and _is_random_copy(data := load(other, options)):
                 return data
     path = path or home_of(RANDOM)
-    if not _is_random_copy(data := load(path, request)):
+    if not _is_random_copy(data := load(path, options)):
         raise robench.RobenchError(
             f"{path} is not the {split} split of {RANDOM}: a shape is missing or differs. "
             "Download it again, or open other data by its plain path"
@@ -100,4 +100,4 @@ def modelnet10(
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
     """
-    return load(path, Request(split, points, up, card="modelnet10", mirrored=mirrored))
+    return load(path, Options(split, points, up, card="modelnet10", mirrored=mirrored))

@@ -8,7 +8,7 @@ import robench
 from robench import registry
 from robench.io import FilePath, Tree
 from robench_datasets.common import CloudSize, Split
-from robench_datasets.layouts.plan import Request
+from robench_datasets.layouts.layout import Options
 from robench_datasets.stored.loading import load
 
 Variant = Literal["pb_t50_rs", "obj_bg", "obj_only"]
@@ -38,12 +38,12 @@ def scanobjectnn(
 
     Args:
         path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/scanobjectnn`.
-        variant: `pb_t50_rs` is shifted, turned and scaled, and the hardest; `obj_bg` is the object
+        variant: `pb_t50_rs` is shifted, rotated and scaled, and the hardest; `obj_bg` is the object
             with its background; `obj_only` is without.
         split: Which part to read.
         points: Keep the first this many points of each cloud. By default 1,024.
     """
-    return load(path, Request(split, points, card="scanobjectnn"), partial(_pick, variant, split))
+    return load(path, Options(split, points, card="scanobjectnn"), partial(_pick, variant, split))
 
 
 def _pick(variant: Variant, split: Split, tree: Tree) -> tuple[list[FilePath], str]:

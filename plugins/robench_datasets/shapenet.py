@@ -5,7 +5,7 @@ from pathlib import Path
 import robench
 from robench import registry
 from robench_datasets.common import CloudSize, StoredSplit
-from robench_datasets.layouts.plan import Request
+from robench_datasets.layouts.layout import Options
 from robench_datasets.stored.loading import load
 
 
@@ -21,4 +21,4 @@ def shapenet_part(
         split: Which part to read.
         points: How many points in each cloud. By default 1,024.
     """
-    return load(path, Request(split, points, card="shapenet-part"))
+    return load(path, Options(split, points, card="shapenet-part"))

@@ -10,14 +10,14 @@ from pydantic import Field, PositiveInt
 
 import robench
 from robench import registry
-from robench_datasets.common import FEWEST_POINTS, MOST_CLOUDS, MOST_POINTS, USUAL_POINTS, Split
-from robench_datasets.procedural.catalogue import BLUEPRINTS, PART_NAMES, specimen
+from robench_datasets.common import DEFAULT_POINTS, MAX_CLOUDS, MAX_POINTS, MIN_POINTS, Split
+from robench_datasets.procedural.catalogue import PART_NAMES, SHAPE_CLASSES, specimen
 
 
 def shapes(
     *,
     per_class: PositiveInt = 20,
-    points: Annotated[int, Field(ge=FEWEST_POINTS, le=1_000_000)] = USUAL_POINTS,
+    points: Annotated[int, Field(ge=MIN_POINTS, le=1_000_000)] = DEFAULT_POINTS,
     seed: int = 0,
     split: Split = "test",
 ) -> robench.Dataset:
@@ -29,7 +29,7 @@ def shapes(
         seed: Another seed gives other objects.
         split: `test` and `train` share no object.
     """
-    members = [(kind, index) for kind in BLUEPRINTS for index in _indices(per_class, points)]
+    members = [(kind, index) for kind in SHAPE_CLASSES for index in _indices(per_class, points)]
     coordinates = np.empty((len(members), points, 3), np.float32)
     normals = np.empty_like(coordinates)
     parts = np.empty((len(members), points), np.int64)
@@ -60,7 +60,7 @@ def _inside(
 
 
 def _indices(per_class: int, points: int) -> range:
-    most = min(MOST_CLOUDS, MOST_POINTS // points) // len(BLUEPRINTS)
+    most = min(MAX_CLOUDS, MAX_POINTS // points) // len(SHAPE_CLASSES)
     if per_class > most:
         raise robench.RobenchError(
             f"shapes: per_class={per_class} is too many; at {points} points the limit is {most}"

@@ -40,7 +40,8 @@ class CloudFile:
         return map(self.__getitem__, range(len(self)))
 
     def __setitem__(self, row: int, cloud: Cloud) -> None:
-        self._offsets[row], self.sizes[row] = self._write(cloud), len(cloud)
+        self.extend([cloud])
+        self._offsets[row], self.sizes[row] = self._offsets.pop(), self.sizes.pop()
 
     def __repr__(self) -> str:
         digest = hashlib.sha256(repr(self.sizes).encode())
@@ -49,9 +50,20 @@ class CloudFile:
         return f"CloudFile({digest.hexdigest()})"
 
     def extend(self, clouds: Iterable[Cloud]) -> None:
-        for cloud in clouds:
-            self._offsets.append(self._write(cloud))
-            self.sizes.append(len(cloud))
+        try:
+            offset = self._file.seek(0, SEEK_END)
+            # A coordinate that overflows becomes infinite, and so a violation.
+            with np.errstate(over="ignore", invalid="ignore"):
+                for cloud in clouds:
+                    self._offsets.append(offset)
+                    self.sizes.append(len(cloud))
+                    offset += self._file.write(cloud.astype(np.float32, copy=False).tobytes())
+            self._file.flush()
+        except OSError as error:
+            raise RobenchError(
+                f"cannot keep the clouds in the temporary folder ({error.strerror}); "
+                "set TMPDIR to a folder with more room"
+            ) from None
 
     def only(self, rows: list[int]) -> "CloudFile":
         """These rows, in the same file."""
@@ -60,17 +72,3 @@ class CloudFile:
         part._offsets = [self._offsets[row] for row in rows]
         part.sizes = [self.sizes[row] for row in rows]
         return part
-
-    def _write(self, cloud: Cloud) -> int:
-        try:
-            offset = self._file.seek(0, SEEK_END)
-            # A coordinate that overflows becomes infinite, and so a violation.
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._file.write(cloud.astype(np.float32, copy=False).tobytes())
-            self._file.flush()
-        except OSError as error:
-            raise RobenchError(
-                f"cannot keep the clouds in the temporary folder ({error.strerror}); "
-                "set TMPDIR to a folder with more room"
-            ) from None
-        return offset

@@ -17,8 +17,8 @@ from robench.base.errors import RobenchError, did_you_mean
 from robench.base.frames import AXIS_MAPS, Axis, AxisMap, Frame
 from robench.base.plugins import Plugins
 from robench.components.catalog import Catalog, read_dataset
-from robench.external import contents, reference
-from robench.external.contents import Contents
+from robench.external import cloud_set, reference
+from robench.external.cloud_set import CloudSet
 from robench.external.pairing import Paired, Pairing
 from robench.reports.results import Results
 from robench.threats.threat import Threat
@@ -27,7 +27,7 @@ from robench.toolkit.model import Model
 
 logger = logging.getLogger("robench")
 
-_LEAST_LIKELY_ACCURACY = 0.5
+_MIN_LIKELY_ACCURACY = 0.5
 
 
 def judge(
@@ -75,7 +75,7 @@ def judge(
     if up not in (None, *get_args(Axis)):
         raise RobenchError(f"judge: unknown axis '{up}' {did_you_mean(str(up), get_args(Axis))}")
     plugins = [plugins] if isinstance(plugins, str | Path) else list(plugins)
-    file = contents.read(clouds, "clouds")
+    file = cloud_set.read(clouds, "clouds")
     named = None
     if dataset is not None:
         named = read_dataset(Catalog(Plugins(plugins)).resolve("dataset", dataset))
@@ -91,26 +91,30 @@ def judge(
         raise RobenchError("--labels are those of the --clean clouds; a dataset has its own")
     assert named is not None
     data = reference.as_attacked(named, points, normalise)
-    if own and not file.makers:
+    if own and not file.settings:
         reference.check_scale(data, own.source)
 
     axis_maps = _axis_maps(data, up, mirrored)
-    pairing = Pairing(data, axis_maps, trust_order, doubt_normalising=normalise is None)
+    pairing = Pairing(data, axis_maps, trust_order, check_normalising=normalise is None)
     sets = {
         (name or file.name) + each.name.removeprefix(file.name): pairing.pair(each)
-        for each in file.sets()
+        for each in file.by_attack()
     }
-    _note_unused(file)
+    _warn_of_unused(file)
     made_under, made_with = (
-        list(dict.fromkeys(file.makers.get(k, ()))) for k in ("threat", "seed")
+        list(dict.fromkeys(file.settings.get(k, ()))) for k in ("threat", "seed")
     )
     if not threats:
         threats = [str(Threat.read(t).model_copy(update={"queries": None})) for t in made_under]
     if seed is None and len(made_with) == 1 and made_with[0].lstrip("-").isdecimal():
         seed = int(made_with[0])
     # Targets follow from the seed, so only an export of robench's knows them.
-    aimed = made_with == [str(seed)] and any(Threat.read(text).targeted for text in made_under)
-    declared = about(access="none", targeted=True, refuses=partial(_cannot_tell, aimed=aimed))
+    has_targets = made_with == [str(seed)] and any(
+        Threat.read(text).targeted for text in made_under
+    )
+    declared = about(
+        access="none", targeted=True, refuses=partial(_why_not_applicable, has_targets=has_targets)
+    )
     results = api.run(
         dataset=data,
         victims=victims,
@@ -126,9 +130,9 @@ def judge(
         plugins=plugins,
         progress=progress,
     )
-    if own and results.table()["clean_accuracy"].max() < _LEAST_LIKELY_ACCURACY:
+    if own and results.table()["clean_accuracy"].max() < _MIN_LIKELY_ACCURACY:
         logger.warning(
-            "%s: most clean clouds are classed wrongly; see --up and the labels", own.source
+            "%s: most clean clouds are misclassified; see --up and the labels", own.source
         )
     return results
 
@@ -148,15 +152,17 @@ def _axis_maps(data: Dataset, up: Axis | None, mirrored: bool | None) -> list[Ax
     return [Frame(up, mirrored=each).to_z_up for each in (usual, not usual)]
 
 
-def _cannot_tell(threat: Threat, options: dict[str, Any], *, aimed: bool) -> str | None:
-    if threat.targeted and not aimed:
-        return "only an export of a targeted run with this seed is known to aim at these targets"
+def _why_not_applicable(
+    threat: Threat, options: dict[str, Any], *, has_targets: bool
+) -> str | None:
+    if threat.targeted and not has_targets:
+        return "only an export of a targeted run with this seed is known to have these targets"
     return "the queries of other code cannot be counted" if threat.queries else None
 
 
 @dataclass(eq=False)
 class _Replay:
-    """An attack that hands in finished clouds."""
+    """An attack that returns clouds which were made elsewhere."""
 
     paired: Paired
 
@@ -165,9 +171,9 @@ class _Replay:
         return [torch.tensor(clouds[rows[name]]) for name in batch.ids]
 
 
-def _own_clean(file: Contents, clean: Any) -> Contents:
+def _own_clean(file: CloudSet, clean: Any) -> CloudSet:
     if clean is not None:
-        return contents.read(clean, "clean")
+        return cloud_set.read(clean, "clean")
     if not file.clean:
         raise RobenchError(
             f"{file.source}: name what its clouds were made from, as -d DATASET or --clean FILE"
@@ -175,14 +181,14 @@ def _own_clean(file: Contents, clean: Any) -> Contents:
     return reference.clean_part(file)
 
 
-def _labels_of(clean: Contents, file: Contents, given: Any) -> Any:
+def _labels_of(clean: CloudSet, file: CloudSet, given: Any) -> Any:
     if given is not None:
-        return contents.read_labels(given, len(clean))
+        return cloud_set.read_labels(given, len(clean))
     # Should the two files differ in order, the pairing finds that their labels disagree.
     return file.labels if clean.labels is None and len(file) == len(clean) else clean.labels
 
 
-def _note_unused(file: Contents) -> None:
+def _warn_of_unused(file: CloudSet) -> None:
     if file.has_targets:
         logger.warning("%s: its targets are not used; any wrong class is a success", file.source)
     if file.violations:
@@ -194,7 +200,7 @@ def _note_unused(file: Contents) -> None:
 
 
 def _judged_ids(
-    data: Dataset, file: Contents, sets: list[Paired], wanted: Sequence[str]
+    data: Dataset, file: CloudSet, sets: list[Paired], wanted: Sequence[str]
 ) -> list[str]:
     """In the order of `run`, so that a limit takes the same samples, and one table holds both."""
     common = set.intersection(*(set(each.rows) for each in sets))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,16 @@ from robench.base.data import Dataset
 from robench.base.errors import RobenchError
 from robench.base.frames import AXIS_MAPS, IDENTITY, AxisMap
 from robench.external.cloud_file import Cloud, CloudFile
-from robench.external.contents import Contents
+from robench.external.cloud_set import CloudSet
 from robench.external.reference import normalised
-from robench.external.search import NOT_FOUND, ROUNDING, Search
+from robench.external.search import NOT_FOUND, ROUNDING, Matcher
 
 logger = logging.getLogger("robench")
 
-# An unbounded attack may wreck a few clouds beyond recognition.
-_MOST_STRAYS = 0.1
-_MOST_RESCALING = 1.25
-_LEAST_RENORMALISING = 1e-4
+# An unbounded attack may change a few clouds beyond recognition.
+_MAX_UNMATCHED = 0.1
+_MAX_RESCALING = 1.25
+_MIN_RENORMALISING = 1e-4
 _CLOUDS_FOR_SCALE = 256
 
 
@@ -39,28 +40,28 @@ class Pairing:
 
     Attributes:
         axis_maps: Those that may bring the clouds into the dataset's frame, the likeliest first.
-        trust_order: Whether ids, or else positions, may stand in where the points show nothing.
-        doubt_normalising: Whether to look for signs that the clean clouds were normalised again.
+        trust_order: Whether ids, or else positions, decide where the points match no sample.
+        check_normalising: Whether to look for signs that the clean clouds were normalised again.
     """
 
     data: Dataset
     axis_maps: Sequence[AxisMap]
     trust_order: bool
-    doubt_normalising: bool
+    check_normalising: bool
 
     @cached_property
-    def _search(self) -> Search:
-        return Search(self.data.points)
+    def _matcher(self) -> Matcher:
+        return Matcher(self.data.points)
 
-    def pair(self, file: Contents) -> Paired:
+    def pair(self, file: CloudSet) -> Paired:
         """The clouds with their samples' ids, in the dataset's frame, with row `i` as point `i`."""
         to_z_up = self._axis_map(file)
-        hints = self._hints(file)
+        expected = self._expected_samples(file)
         if file.clean:
-            hints = self._samples_of_clean(file, file.clean, to_z_up, hints)
-        samples, clouds = self._search.find(file.clouds, to_z_up, hints)
+            expected = self._samples_of_clean(file, file.clean, to_z_up, expected)
+        samples, clouds = self._matcher.find(file.clouds, to_z_up, expected)
         trusted = self.trust_order or bool(file.clean)
-        samples = self._with_strays(file, samples, hints, trusted)
+        samples = self._with_unmatched(file, samples, expected, trusted)
         self._check_once_each(file, samples)
         self._check_labels(file, samples)
         if not trusted:
@@ -68,18 +69,19 @@ class Pairing:
         self._note_sizes(file)
         return Paired({self.data.ids[sample]: row for row, sample in enumerate(samples)}, clouds)
 
-    def _axis_map(self, file: Contents) -> AxisMap:
+    def _axis_map(self, file: CloudSet) -> AxisMap:
         likeliest = self.axis_maps[0]
         if len(self.axis_maps) == 1:
             return likeliest
-        found = self._search.axis_map_of(file.clean or file.clouds, self.axis_maps)
+        found = self._matcher.axis_map_of(file.clean or file.clouds, self.axis_maps)
         if found is None and self.trust_order and len(self.axis_maps) == len(AXIS_MAPS):
             raise RobenchError(f"{file.source}: its points do not show which axis is up; give --up")
         if (chosen := found or likeliest) != IDENTITY:
             logger.warning("%s: its axes (x, y, z) are read as %s", file.source, chosen)
         return chosen
 
-    def _hints(self, file: Contents) -> NDArray[np.int64]:
+    def _expected_samples(self, file: CloudSet) -> NDArray[np.int64]:
+        """The sample that each cloud's id, or else its position, points to."""
         rows = {name: row for row, name in enumerate(self.data.ids)}
         if file.ids is not None and set(file.ids) <= rows.keys():
             return np.array([rows[name] for name in file.ids])
@@ -88,16 +90,16 @@ class Pairing:
         return np.arange(len(file)) if ordered else np.full(len(file), NOT_FOUND)
 
     def _samples_of_clean(
-        self, file: Contents, clean: CloudFile, to_z_up: AxisMap, hints: NDArray[np.int64]
+        self, file: CloudSet, clean: CloudFile, to_z_up: AxisMap, expected: NDArray[np.int64]
     ) -> NDArray[np.int64]:
         def is_sample(cloud: Cloud, sample: int) -> bool:
             own = self.data.points[sample]
             fits = sample != NOT_FOUND and cloud.shape == own.shape
             return fits and np.allclose(to_z_up(cloud), own, rtol=0, atol=ROUNDING)
 
-        if all(map(is_sample, clean, hints)):
-            return hints
-        samples, _ = self._search.find(clean, to_z_up, hints)
+        if all(map(is_sample, clean, expected)):
+            return expected
+        samples, _ = self._matcher.find(clean, to_z_up, expected)
         for row, cloud, sample in zip(file.rows, clean, samples, strict=True):
             if not is_sample(cloud, sample):
                 raise RobenchError(
@@ -107,25 +109,25 @@ class Pairing:
                 )
         return samples
 
-    def _with_strays(
-        self, file: Contents, samples: NDArray[np.int64], hints: NDArray[np.int64], trusted: bool
+    def _with_unmatched(
+        self, file: CloudSet, samples: NDArray[np.int64], expected: NDArray[np.int64], trusted: bool
     ) -> NDArray[np.int64]:
-        """Clouds that were not found go by their hints, if all the others bear those out."""
-        lost = samples == NOT_FOUND
-        if not lost.any():
+        """Pair unmatched clouds as expected, if all the matched ones are as expected."""
+        unmatched = samples == NOT_FOUND
+        if not unmatched.any():
             return samples
         finite = np.array([np.isfinite(cloud).all() for cloud in file.clouds])
-        few = not lost.all() and (lost & finite).mean() <= _MOST_STRAYS
-        in_order = (hints != NOT_FOUND).all() and (samples == hints)[~lost].all()
-        first = int(lost.argmax())
+        few = not unmatched.all() and (unmatched & finite).mean() <= _MAX_UNMATCHED
+        in_order = (expected != NOT_FOUND).all() and (samples == expected)[~unmatched].all()
+        first = int(unmatched.argmax())
         problem = (
-            f"{file.source}: {lost.sum()} of {len(file)} clouds (the first is cloud "
+            f"{file.source}: {unmatched.sum()} of {len(file)} clouds (the first is cloud "
             f"{file.rows[first]}) follow no clean cloud of {self.data.name} point by point"
         )
         if not (in_order and (few or trusted)):
             raise RobenchError(f"{problem}; {self._advice(file.clouds[first], in_order)}")
         logger.warning("%s, and are paired by id or position; l2 and linf go by rows", problem)
-        return hints
+        return expected
 
     def _advice(self, cloud: Cloud, in_order: bool) -> str:
         if not np.isfinite(cloud).all():
@@ -144,7 +146,7 @@ class Pairing:
             choices = ["--trust-order needs the dataset's ids, or no ids and the dataset's order"]
         return "; ".join(choices)
 
-    def _check_once_each(self, file: Contents, samples: NDArray[np.int64]) -> None:
+    def _check_once_each(self, file: CloudSet, samples: NDArray[np.int64]) -> None:
         seen: dict[int, int] = {}
         for row, sample in zip(file.rows, samples, strict=True):
             if seen.setdefault(sample, row) != row:
@@ -153,7 +155,7 @@ class Pairing:
                     f"sample '{self.data.ids[sample]}'; keep one cloud for each sample"
                 )
 
-    def _check_labels(self, file: Contents, samples: NDArray[np.int64]) -> None:
+    def _check_labels(self, file: CloudSet, samples: NDArray[np.int64]) -> None:
         if file.labels is None:
             return
         by_name = bool(file.classes and self.data.classes)
@@ -169,32 +171,33 @@ class Pairing:
             )
 
     def _check_normalising(
-        self, file: Contents, samples: NDArray[np.int64], clouds: CloudFile
+        self, file: CloudSet, samples: NDArray[np.int64], clouds: CloudFile
     ) -> None:
         """Another scale or centre would be counted as the attack's doing."""
         size = self.data.points.shape[1]
-        whole = [
+        finite = (
             row
             for row, cloud in enumerate(clouds)
             if len(cloud) >= size and np.isfinite(cloud).all()
-        ][:_CLOUDS_FOR_SCALE]
+        )
+        whole = list(islice(finite, _CLOUDS_FOR_SCALE))
         if not whole:
             return
         clean = self.data.points[samples[whole]]
         attacked = np.stack([clouds[row][:size] for row in whole]).astype(np.float64)
-        if self.doubt_normalising and _shares_move(attacked - clean, normalised(clean) - clean):
+        if self.check_normalising and _contains_shifts(attacked - clean, normalised(clean) - clean):
             raise RobenchError(
                 f"{file.source}: the attack's code seems to have centred and scaled the clean "
                 "clouds again; give --normalise if so, and --no-normalise if not"
             )
         scale = float(np.median(_spread(attacked) / _spread(clean)))
-        if not 1 / _MOST_RESCALING < scale < _MOST_RESCALING:
+        if not 1 / _MAX_RESCALING < scale < _MAX_RESCALING:
             raise RobenchError(
                 f"{file.source}: its clouds are {scale:.3g} times the size of {self.data.name}'s; "
                 "scale them back, or if the attack itself did that, give --trust-order"
             )
 
-    def _note_sizes(self, file: Contents) -> None:
+    def _note_sizes(self, file: CloudSet) -> None:
         size, sizes = self.data.points.shape[1], set(file.clouds.sizes)
         if sizes != {size} and not file.clean:
             logger.warning(
@@ -215,14 +218,16 @@ def _spread(clouds: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.median(np.linalg.norm(centred, axis=2), axis=1).clip(ROUNDING)
 
 
-def _shares_move(moves: NDArray[np.float64], suspect: Cloud) -> bool:
-    """Whether the moves hold the suspected ones: plainly, or too steadily for chance."""
-    telling = np.abs(suspect).max((1, 2)) > _LEAST_RENORMALISING
+def _contains_shifts(perturbations: NDArray[np.float64], suspect: Cloud) -> bool:
+    """Whether the perturbations contain the suspected shifts, clearly or beyond chance."""
+    telling = np.abs(suspect).max((1, 2)) > _MIN_RENORMALISING
     if not telling.any():
         return False
-    moves, suspect = moves[telling], suspect[telling]
-    before, after = (np.square(each).sum((1, 2)) for each in (moves, moves - suspect))
-    shares = (moves * suspect).sum((1, 2)) / np.square(suspect).sum((1, 2))
+    perturbations, suspect = perturbations[telling], suspect[telling]
+    before, after = (
+        np.square(each).sum((1, 2)) for each in (perturbations, perturbations - suspect)
+    )
+    shares = (perturbations * suspect).sum((1, 2)) / np.square(suspect).sum((1, 2))
     standard_error = shares.std() / np.sqrt(len(shares))
     steadily = len(shares) >= 8 and 0.5 < shares.mean() < 1.5 and standard_error < 0.2
     return bool(steadily or np.median(after / before.clip(ROUNDING**2)) < 0.7)

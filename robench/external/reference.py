@@ -10,13 +10,13 @@ from robench.base.data import Dataset
 from robench.base.errors import RobenchError
 from robench.base.frames import Axis, Frame
 from robench.external.cloud_file import Cloud
-from robench.external.contents import Contents
+from robench.external.cloud_set import CloudSet
 from robench.threats.projection import RADIUS
 
 _SMALLEST_RADIUS = 0.5
 
 
-def clean_part(file: Contents) -> Contents:
+def clean_part(file: CloudSet) -> CloudSet:
     """The clean clouds that a file holds beside its attacked ones, each once."""
     clean = file.clean
     assert clean is not None
@@ -26,7 +26,7 @@ def clean_part(file: Contents) -> Contents:
 
 
 def as_dataset(
-    clean: Contents,
+    clean: CloudSet,
     labels: NDArray[np.int64] | None,
     classes: tuple[str, ...],
     up: Axis | None,
@@ -64,7 +64,7 @@ def as_dataset(
 
 
 def _comes_from_the_papers(
-    clean: Contents, labels: NDArray[np.int64], classes: tuple[str, ...]
+    clean: CloudSet, labels: NDArray[np.int64], classes: tuple[str, ...]
 ) -> bool:
     if registry.mirrored_when_y_up(classes, int(labels.max()) + 1):
         return True

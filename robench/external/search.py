@@ -22,7 +22,7 @@ NOT_FOUND = -1
 ROUNDING = 1e-6
 
 # Moving every coordinate of a usual shape by 0.2 leaves about 0.85.
-_LEAST_CORRELATION = 0.7
+_MIN_CORRELATION = 0.7
 # Unrelated clouds correlate by 0, with a standard deviation of at most 1 / sqrt(rows).
 _DEVIATIONS = 5.6
 _TIE = 1e-5
@@ -33,8 +33,8 @@ _CLOUDS_AT_ONCE = 256
 _LARGEST_ASSIGNMENT = 4096**2
 
 
-class Search:
-    """Among the clean clouds `[samples, N, 3]`."""
+class Matcher:
+    """Matches attacked clouds with the clean clouds `[samples, N, 3]`."""
 
     def __init__(self, clean: Cloud) -> None:
         self._clean = clean
@@ -52,36 +52,39 @@ class Search:
         return None
 
     def find(
-        self, clouds: CloudFile, to_z_up: AxisMap, hints: NDArray[np.int64]
+        self, clouds: CloudFile, to_z_up: AxisMap, expected: NDArray[np.int64]
     ) -> tuple[NDArray[np.int64], CloudFile]:
-        """Each cloud's sample, and the clouds with row `i` as point `i`. Hints only break ties."""
+        """Each cloud's sample, and the clouds with row `i` as point `i`. `expected` breaks ties."""
         samples, ordered = np.empty(len(clouds), np.int64), CloudFile()
         for row, (sample, cloud) in enumerate(
-            self._find(clouds, to_z_up, hints, _LEAST_CORRELATION)
+            self._find(clouds, to_z_up, expected, _MIN_CORRELATION)
         ):
             samples[row] = sample
             ordered.extend([cloud])
-        lost = np.flatnonzero(samples == NOT_FOUND).tolist()
-        # A large budget nearly drowns a compact shape. Once most clouds have shown that the file
+        unmatched = np.flatnonzero(samples == NOT_FOUND).tolist()
+        """Each cloud's sample, and the clouds with row `i` as point `i`.
+
+        Where several samples match equally well, the `expected` one is taken.
+        """
         # is of this data, a correlation beyond chance is enough for the rest.
-        if 2 * len(lost) <= len(clouds):
-            beyond_chance = min(_LEAST_CORRELATION, _DEVIATIONS / len(self._rows) ** 0.5)
-            again = self._find(clouds.only(lost), to_z_up, hints[lost], beyond_chance)
-            for row, match in zip(lost, again, strict=True):
+        if 2 * len(unmatched) <= len(clouds):
+            beyond_chance = min(_MIN_CORRELATION, _DEVIATIONS / len(self._rows) ** 0.5)
+            again = self._find(clouds.only(unmatched), to_z_up, expected[unmatched], beyond_chance)
+            for row, match in zip(unmatched, again, strict=True):
                 samples[row], ordered[row] = match
         return samples, ordered
 
     def _find(
-        self, clouds: CloudFile, to_z_up: AxisMap, hints: NDArray[np.int64], least: float
+        self, clouds: CloudFile, to_z_up: AxisMap, expected: NDArray[np.int64], least: float
     ) -> Iterator[tuple[int, Cloud]]:
         for start in range(0, len(clouds), _CLOUDS_AT_ONCE):
             rows = range(len(clouds))[start : start + _CLOUDS_AT_ONCE]
             some = [to_z_up(clouds[row]) for row in rows]
             for row, cloud, scores in zip(rows, some, self._correlations(some), strict=True):
                 if scores.max() >= least:
-                    yield self._by_rows(cloud, scores, hints[row])
+                    yield self._by_rows(cloud, scores, expected[row])
                 else:
-                    yield self._by_points(cloud, hints[row])
+                    yield self._by_points(cloud, expected[row])
 
     def _correlations(self, clouds: Sequence[Cloud]) -> NDArray[np.float32]:
         blank = np.zeros((len(self._rows), 3), np.float32)
@@ -90,10 +93,12 @@ class Search:
 
     def _row_evidence(self, clouds: Sequence[Cloud]) -> float:
         best = self._correlations(clouds).max(1)
-        return float(best[best >= _LEAST_CORRELATION].sum())
+        return float(best[best >= _MIN_CORRELATION].sum())
 
-    def _by_rows(self, cloud: Cloud, scores: NDArray[np.float32], hint: int) -> tuple[int, Cloud]:
-        sample = _preferring(hint, np.flatnonzero(scores >= scores.max() - _TIE).tolist())
+    def _by_rows(
+        self, cloud: Cloud, scores: NDArray[np.float32], expected: int
+    ) -> tuple[int, Cloud]:
+        sample = _preferring(expected, np.flatnonzero(scores >= scores.max() - _TIE).tolist())
         tidied = cloud.copy()
         tidied[: self._size] = _unrounded(cloud[: self._size], self._clean[sample])
         return sample, tidied
@@ -115,10 +120,10 @@ class Search:
         ]
         return sum(share for share in shares if share > 0.25)
 
-    def _by_points(self, cloud: Cloud, hint: int) -> tuple[int, Cloud]:
+    def _by_points(self, cloud: Cloud, expected: int) -> tuple[int, Cloud]:
         if votes := self._votes(cloud):
             most = max(votes.values())
-            sample = _preferring(hint, [sample for sample in votes if votes[sample] == most])
+            sample = _preferring(expected, [sample for sample in votes if votes[sample] == most])
             clean = self._clean[sample]
             gaps, nearest = KDTree(clean).query(np.nan_to_num(cloud), p=np.inf)
             if len(np.unique(nearest[gaps <= ROUNDING])) >= min(len(cloud), self._size) / 2:
@@ -132,8 +137,8 @@ def _spread(size: int, most: int) -> NDArray[np.int64]:
     return np.linspace(0, size - 1, min(size, most)).astype(np.int64)
 
 
-def _preferring(hint: int, samples: list[int]) -> int:
-    return int(hint) if hint in samples else min(samples)
+def _preferring(expected: int, samples: list[int]) -> int:
+    return int(expected) if expected in samples else min(samples)
 
 
 def _signatures(rows: Cloud) -> NDArray[np.float32]:

@@ -58,6 +58,11 @@ def read_path(path: Path, keys: Collection[str]) -> Columns:
     return _joined(found) | listed | clouds
 
 
+def read_array(path: Path) -> NDArray[Any]:
+    with io.open_arrays(path) as arrays:
+        return _checked(arrays, "data").read()
+
+
 def add_clouds(clouds: CloudFile, array: NDArray[Any]) -> None:
     """Append the clouds of `[..., N, channels]` or `[..., channels, N]`."""
     if array.ndim < 2 or not array.size:
@@ -105,7 +110,7 @@ def _stack_key(arrays: io.Arrays, keys: Collection[str]) -> str | None:
 
 
 def _add_stack(clouds: CloudFile, arrays: io.Arrays, name: str) -> None:
-    array, scale = _checked(arrays, name), arrays.attribute("scale")
+    array, scale = _checked(arrays, name), io.as_scale(arrays.attribute("scale"))
     parts: list[slice | None] = [None]
     if len(array.shape) > 2 and 0 not in array.shape:
         _check_count(math.prod(array.shape[:-2]))
@@ -113,9 +118,7 @@ def _add_stack(clouds: CloudFile, arrays: io.Arrays, name: str) -> None:
         parts = [slice(start, start + step) for start in range(0, array.shape[0], step)]
     for rows in parts:
         part = array.read(rows)
-        with io.parsing("an array with a `scale`"):
-            part = part if scale is None else part * np.float32(scale)
-        add_clouds(clouds, part)
+        add_clouds(clouds, part if scale == 1 else part * np.float32(scale))
 
 
 def _checked(arrays: io.Arrays, name: str) -> io.Array:

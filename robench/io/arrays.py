@@ -40,10 +40,6 @@ class Array:
     dtype: np.dtype[Any]
     _read: Callable[[Any], Any]
 
-    @property
-    def is_text(self) -> bool:
-        return self.dtype.kind == "U" or h5py.check_string_dtype(self.dtype) is not None
-
     def read(self, rows: slice | None = None) -> NDArray[Any]:
         """The whole array, or a range of its first axis. Check `shape` first: it may be huge."""
         return np.asarray(self._read(rows or ()))

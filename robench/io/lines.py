@@ -99,6 +99,7 @@ class Lines:
                 converters=converters,
                 quotechar='"',
                 ndmin=1,
+                encoding=None,
             )
 
     def polygons(self, count: int, column: int = 0) -> tuple["array[int]", "array[int]"]:

@@ -40,12 +40,11 @@ def test_a_truncated_file(write, size):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ({"data": None}, "no array `data`"),
-        ({"label": None, "labels": [0] * 4}, "did you mean 'labels'"),
+        ({"data": None}, "no array is called"),
+        ({"label": None, "lable": [0] * 4}, "did you mean 'lable'"),
         ({"data": None, "data/points": [1]}, "not an array"),
         ({"data": h5py.Empty("f4")}, "not an array"),
-        ({"data": np.ones((4, 3, 32))}, "channels come first"),
-        ({"data": np.ones((4, 32, 6))}, "any normals in `normal`"),
+        ({"data": np.ones((4, 32, 2))}, "have 2 coordinates"),
         ({"data": np.ones((32, 3))}, "a single cloud"),
         ({"data": 1.0}, "has shape []"),
         ({"data": np.ones((0, 32, 3))}, "at least one cloud"),
@@ -57,7 +56,6 @@ def test_a_truncated_file(write, size):
         ({"label": [0, 1, 2, -1]}, "holds -1"),
         ({"label": [0, 1, 2, 0.5]}, "holds 0.5"),
         ({"label": [0, 1, 2, np.inf]}, "holds inf"),
-        ({"label": list("abcd")}, "holds text"),
         ({"normal": np.ones((4, 8, 3))}, "`normal` has shape"),
         ({"id": list("abca")}, "must be unique"),
         ({"id": np.array([b"\xff", b"a", b"b", b"c"])}, "not UTF-8"),

@@ -100,7 +100,7 @@ def test_a_failure_keeps_nothing_and_says_what_to_fetch(server, put, tmp_path, f
 
 
 def test_a_download_past_the_limit_is_stopped(server, monkeypatch):
-    monkeypatch.setattr("robench_datasets.sources.download.MOST_FILE_BYTES", 1000)
+    monkeypatch.setattr("robench_datasets.sources.download.MAX_FILE_BYTES", 1000)
     with pytest.raises(RobenchError, match="past the limit"):
         modelnet40()
 

@@ -23,6 +23,21 @@ def test_our_layout_is_read_bit_for_bit(write, clouds):
     assert (read.name, read.note) == ("clouds.h5", "")
 
 
+@pytest.mark.parametrize("name", ["a.h5", "a.npz"])
+def test_hdf5_and_npz_take_the_same_arrays(write, clouds, tmp_path, name):
+    data, normals = clouds(), np.broadcast_to(np.float32([0, 0.6, 0.8]), (4, 32, 3))
+    arrays = {
+        "data": np.dstack([data, normals]).swapaxes(1, 2),
+        "label": np.array(list("baab"), "S"),
+    }
+    write("a.h5", attrs={"up": "y", "mirrored": True}, **arrays)
+    np.savez(tmp_path / "a.npz", up="y", mirrored=True, **arrays)
+    read = hdf5(path=tmp_path / name)
+    np.testing.assert_array_equal(read.points, data[..., [0, 2, 1]])
+    np.testing.assert_allclose(read.normals, normals[..., [0, 2, 1]], atol=1e-6)
+    assert (read.classes, read.labels.tolist()) == (("a", "b"), [1, 0, 0, 1])
+
+
 def test_int8_is_only_scaled(write, clouds):
     data = (clouds() * 127).round().astype("i1")
     read = hdf5(path=write(data=data, attrs={"scale": 1 / 127, "up": "z"}))

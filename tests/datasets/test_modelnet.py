@@ -93,6 +93,7 @@ def test_notes_on_cards_fit_a_table(card):
         (modelnet10, "modelnet40", {}, "modelnet10-of-modelnet40-random", 908),
     ],
 )
+@pytest.mark.slow
 def test_known_copies(shared, reader, folder, options, name, count):
     read = reader(path=shared / "data" / folder, **options)
     assert (read.name, len(read)) == (name, count)

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from robench import RobenchError, registry
-from robench_datasets.procedural.catalogue import BLUEPRINTS, specimen
+from robench_datasets.procedural.catalogue import SHAPE_CLASSES, specimen
 from robench_datasets.shapes import shapes
 
 
@@ -53,6 +53,7 @@ def test_an_object_depends_only_on_seed_split_class_and_index(default):
         assert (other.points != few.points).any(axis=(1, 2)).all()
 
 
+@pytest.mark.slow
 def test_another_process_makes_the_same_data_without_torch():
     script = (
         "import sys, robench_datasets as plugin;"
@@ -63,7 +64,7 @@ def test_another_process_makes_the_same_data_without_torch():
     assert output.split() == [shapes(per_class=1).fingerprint, "False"]
 
 
-@pytest.mark.parametrize("kind", BLUEPRINTS)
+@pytest.mark.parametrize("kind", SHAPE_CLASSES)
 def test_every_point_is_on_the_outside_of_exactly_one_solid(kind):
     """Faces that overlapped in one plane would be sampled twice as densely."""
     for index in range(12):
@@ -89,6 +90,7 @@ def test_a_size_past_the_limit_is_refused():
 @pytest.mark.parametrize(
     ("name", "per_class"), [("pointnet", 4), ("pointnet2", 1), ("dgcnn", 1), ("pointconv", 1)]
 )
+@pytest.mark.slow
 def test_victims_trained_on_modelnet_recognise_them(name, per_class):
     import torch
 

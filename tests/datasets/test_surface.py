@@ -10,7 +10,7 @@ from robench_datasets.procedural.surface import Surface
 
 SOLIDS = {
     "box": (box(1, 2, 0, 3, x=5), 22, 6),
-    "wedge": (Slab([(0, 0, 3), (4, 0, 0)], 2).turned("x", 30).moved(1, 2, 3), 36, 12),
+    "wedge": (Slab([(0, 0, 3), (4, 0, 0)], 2).rotated("x", 30).moved(1, 2, 3), 36, 12),
     "cone": (filled([(3, 0), (0, 4)]), 24 * pi, 12 * pi),
     "rod": (rod((1, 1, 1), (2, 3, -1), 0.5), 3.5 * pi, 0.75 * pi),
     "beaker": (vessel([(2, 0), (2, 3)], 1), 24 * pi, 10 * pi),

@@ -209,6 +209,7 @@ FUZZED = {name: data for name, data in (MESHES | CLOUDS).items() if name != "clo
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FUZZED)
+@pytest.mark.slow
 def test_damage_gives_a_result_or_a_clear_error(put, name, rounds=40):
     rng = np.random.default_rng(0)
     for _ in range(rounds):

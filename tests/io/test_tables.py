@@ -35,6 +35,7 @@ def read_table(data):
     end=st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\n# note\n"]),
     encoding=st.sampled_from(ENCODINGS),
 )
+@pytest.mark.slow
 def test_any_way_of_writing_gives_the_same_points(points, marks, top, extra, end, encoding):
     separator, mark = marks[:-1], marks[-1]
     rows = [separator.join(f"{v:.17e}".replace(".", mark) for v in row) + extra for row in points]

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 
 from robench import Axis, Dataset, RobenchError, did_you_mean, registry
 from robench.io import FORMATS, Tree, files_of, stack_size
+from robench_datasets.layouts.layout import Layout, Options, Sample
 from robench_datasets.layouts.naming import class_named, split_named
-from robench_datasets.layouts.plan import Member, Plan, Request
 from robench_datasets.sources import lists
 
 Keys = list[PurePosixPath]
@@ -25,7 +25,7 @@ _COMPANIONS = {".mtl", ".png", ".jpg", ".jpeg", ".bmp", ".json", ".md", ".pdf", 
 logger = logging.getLogger("robench")
 
 
-def class_folders(tree: Tree, request: Request) -> Plan:
+def class_folders(tree: Tree, options: Options) -> Layout:
     tree = _unwrapped(tree)
     keys = cloud_keys(tree)
     if not keys:
@@ -33,20 +33,20 @@ def class_folders(tree: Tree, request: Request) -> Plan:
     files = {key: files_of(tree.files[key]) for key in keys}
     _check_the_rest(tree, keys, {str(file) for each in files.values() for file in each[1:]})
     keys = _without_copies(tree, keys)
-    named, remarks = _classes_of(tree, keys, request.label)
-    prefix, listing = _split_list(tree, request)
-    chosen = _listed(tree, listing, keys) if listing else _in_split(tree, keys, request.split)
+    named, notes = _classes_of(tree, keys, options.label)
+    prefix, listing = _split_list(tree, options)
+    chosen = _listed(tree, listing, keys) if listing else _in_split(tree, keys, options.split)
 
     # From all splits, so that a class has one number in each.
-    classes = _class_list(tree, prefix) if not request.label else ()
+    classes = _class_list(tree, prefix) if not options.label else ()
     classes = classes or tuple(
         sorted({Dataset.plain_name(n): n for n in sorted(named.values())}.values())
     )
     numbers = {Dataset.plain_name(name): number for number, name in enumerate(classes)}
-    wanted = registry.card("datasets", request.card)["classes"] if request.card else classes
+    wanted = registry.card("datasets", options.card)["classes"] if options.card else classes
     # Of a larger set, only the card's classes are converted.
     kept = set(map(Dataset.plain_name, wanted)) if len(wanted) < len(classes) else set(numbers)
-    members, stems = [], Counter(key.stem for key in chosen)
+    samples, stems = [], Counter(key.stem for key in chosen)
     for key in chosen:
         if (name := Dataset.plain_name(named[key])) not in numbers:
             raise RobenchError(
@@ -54,15 +54,15 @@ def class_folders(tree: Tree, request: Request) -> Plan:
                 f"{did_you_mean(named[key], classes)}"
             )
         if name in kept:
-            sample = key.stem if stems[key.stem] == 1 else str(key)
-            members.append(Member(sample, numbers[name], files[key]))
+            name_or_path = key.stem if stems[key.stem] == 1 else str(key)
+            samples.append(Sample(name_or_path, numbers[name], files[key]))
 
     suffixes = {key.suffix.lower() for key in chosen}
     if prefix.startswith("modelnet") and suffixes == {".txt"}:
-        return Plan(tree.name, classes, members, up="y", mirrored=True, takes_first=True)
-    is_raw = (request.card or tree.name).lower().startswith("modelnet") and suffixes == {".off"}
-    up = "z" if is_raw else _up_axis_of_formats(tree, suffixes, request)
-    return Plan(tree.name, classes, members, up=up, remarks=remarks)
+        return Layout(tree.name, classes, samples, up="y", mirrored=True, keep_first_points=True)
+    is_raw = (options.card or tree.name).lower().startswith("modelnet") and suffixes == {".off"}
+    up = "z" if is_raw else _up_axis_of_formats(tree, suffixes, options)
+    return Layout(tree.name, classes, samples, up=up, notes=notes)
 
 
 def cloud_keys(tree: Tree) -> Keys:
@@ -119,10 +119,10 @@ def _without_copies(tree: Tree, keys: Keys) -> Keys:
     return sorted(set(keys) - set(copies)) if copies else keys
 
 
-def _up_axis_of_formats(tree: Tree, suffixes: set[str], request: Request) -> Axis | None:
+def _up_axis_of_formats(tree: Tree, suffixes: set[str], options: Options) -> Axis | None:
     """The up axis that the files' format prescribes, as glTF does."""
     axes = {suffix: getattr(FORMATS[suffix], "UP", None) for suffix in sorted(suffixes)}
-    if len(found := set(axes.values())) > 1 and not request.up:
+    if len(found := set(axes.values())) > 1 and not options.up:
         fixed = next(suffix for suffix, up in axes.items() if up)
         raise RobenchError(
             f"{tree.path}: its {fixed} files have {axes[fixed]} up, and its other files do not "
@@ -169,7 +169,7 @@ def _check_the_rest(tree: Tree, keys: Keys, companions: set[str]) -> None:
 def _classes_of(
     tree: Tree, keys: Keys, label: str | None
 ) -> tuple[dict[PurePosixPath, str], tuple[str, ...]]:
-    """Each file's class, and a remark if that rests on file names."""
+    """Each file's class, and a note if that rests on file names."""
     if label:
         return dict.fromkeys(keys, label), ()
     folders = {key: _folders(key) for key in keys}
@@ -203,7 +203,7 @@ def _in_split(tree: Tree, keys: Keys, split: str) -> Keys:
     return by_split[split]
 
 
-def _split_list(tree: Tree, request: Request) -> tuple[str, PurePosixPath | None]:
+def _split_list(tree: Tree, options: Options) -> tuple[str, PurePosixPath | None]:
     """The list of the split's samples, such as `modelnet40_test.txt`, and its prefix."""
     found: dict[str, dict[str, PurePosixPath]] = defaultdict(dict)
     for key in tree.files:
@@ -216,13 +216,13 @@ def _split_list(tree: Tree, request: Request) -> tuple[str, PurePosixPath | None
     if not found:
         return "", None
     # The longest list of classes sorts last: modelnet40 after modelnet10.
-    prefix = request.card if request.card in found else max(found)
-    if request.split not in found[prefix]:
+    prefix = options.card if options.card in found else max(found)
+    if options.split not in found[prefix]:
         raise RobenchError(
-            f"{tree.path}: no list of the {request.split} split; "
+            f"{tree.path}: no list of the {options.split} split; "
             f"choose split={' or '.join(found[prefix])}"
         )
-    return prefix, found[prefix][request.split]
+    return prefix, found[prefix][options.split]
 
 
 def _listed(tree: Tree, listing: PurePosixPath, keys: Keys) -> Keys:

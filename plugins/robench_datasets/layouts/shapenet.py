@@ -19,7 +19,7 @@ from robench.io import (
     read_text,
     reading,
 )
-from robench_datasets.layouts.plan import Member, Plan, Request
+from robench_datasets.layouts.layout import Layout, Options, Sample
 from robench_datasets.sources import lists
 from robench_datasets.stored.relabelling import part_names
 
@@ -28,17 +28,17 @@ _FIRST_PARTS = (0, *accumulate(_CARD["parts"]))
 _PART_COLUMN = 6
 
 
-def shapenet_text(tree: Tree, request: Request) -> Plan | None:
+def shapenet_text(tree: Tree, options: Options) -> Layout | None:
     """None if the tree is not in this layout."""
-    listings = tree.named(f"shuffled_{request.split}_file_list.json")
+    listings = tree.named(f"shuffled_{options.split}_file_list.json")
     if not listings:
         if tree.named("synsetoffset2category.txt"):
             raise RobenchError(
-                f"{tree.path}: train_test_split/shuffled_{request.split}_file_list.json is missing"
+                f"{tree.path}: train_test_split/shuffled_{options.split}_file_list.json is missing"
             )
         return None
     root, listing = listings[0].parent.parent, tree.files[listings[0]]
-    members = []
+    samples = []
     for entry in sorted(map(PurePosixPath, set(lists.names_in_json(listing)))):
         synset, name = entry.parent.name, entry.name
         keys = [root / synset / f"{name}.txt"]
@@ -49,13 +49,13 @@ def shapenet_text(tree: Tree, request: Request) -> Plan | None:
             ]
         if synset not in _CARD["synsets"] or not all(key in tree.files for key in keys):
             raise RobenchError(f"{listing}: it lists {synset}/{name}, which is missing")
-        members.append(
-            Member(name, _CARD["synsets"].index(synset), tuple(map(tree.files.__getitem__, keys)))
+        samples.append(
+            Sample(name, _CARD["synsets"].index(synset), tuple(map(tree.files.__getitem__, keys)))
         )
-    return Plan(
+    return Layout(
         "shapenet-part",
         tuple(_CARD["classes"]),
-        members,
+        samples,
         up="y",
         pad=True,
         part_names=part_names(_CARD),
@@ -63,14 +63,14 @@ def shapenet_text(tree: Tree, request: Request) -> Plan | None:
     )
 
 
-def _read(member: Member) -> Shape:
-    first, end = _FIRST_PARTS[member.label : member.label + 2]
-    if len(member.files) == 1:
-        with reading(member.files[0]):
-            return _with_parts(range(first, end), member.files[0])
-    cloud = read_shape(member.files[0])
-    with reading(member.files[1]):
-        lines = Lines(read_text(member.files[1]))
+def _read(sample: Sample) -> Shape:
+    first, end = _FIRST_PARTS[sample.label : sample.label + 2]
+    if len(sample.files) == 1:
+        with reading(sample.files[0]):
+            return _with_parts(range(first, end), sample.files[0])
+    cloud = read_shape(sample.files[0])
+    with reading(sample.files[1]):
+        lines = Lines(read_text(sample.files[1]))
         parts = lines.records(lines.take(len(cloud.points), "labels"), ["part"])["part"]
         lines.end()
         # These count from 1 within the class.

@@ -7,39 +7,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robench_datasets.common import USUAL_POINTS, Split
-from robench_datasets.procedural import devices, furniture, turned
+from robench_datasets.common import DEFAULT_POINTS, Split
+from robench_datasets.procedural import devices, furniture, revolved
 from robench_datasets.procedural.solids import Array
 from robench_datasets.procedural.surface import Cloud, Pieces, Surface
 
 
-class Blueprint(NamedTuple):
+class ShapeClass(NamedTuple):
     """How to build a random member of a class, and the parts that one may have."""
 
     build: Callable[[Random], Pieces]
     parts: tuple[str, ...]
 
 
-BLUEPRINTS = {
-    "airplane": Blueprint(devices.airplane, ("body", "wing", "tail", "engine")),
-    "bed": Blueprint(furniture.bed, ("frame", "mattress", "headboard", "pillow", "leg")),
-    "bench": Blueprint(furniture.bench, ("seat", "leg", "back", "arm")),
-    "bookshelf": Blueprint(furniture.bookshelf, ("shelf", "side", "back")),
-    "bottle": Blueprint(turned.bottle, ("body", "neck", "cap")),
-    "bowl": Blueprint(turned.bowl, ("body", "foot")),
-    "chair": Blueprint(furniture.chair, ("seat", "leg", "back", "arm")),
-    "cone": Blueprint(turned.cone, ("body", "base")),
-    "cup": Blueprint(turned.cup, ("body", "handle")),
-    "guitar": Blueprint(devices.guitar, ("body", "neck", "head")),
-    "lamp": Blueprint(turned.lamp, ("base", "stem", "bulb", "shade")),
-    "laptop": Blueprint(devices.laptop, ("keyboard", "screen")),
-    "monitor": Blueprint(devices.monitor, ("screen", "stand", "base")),
-    "sofa": Blueprint(furniture.sofa, ("seat", "leg", "back", "arm")),
-    "stool": Blueprint(furniture.stool, ("seat", "leg", "footrest")),
-    "table": Blueprint(furniture.table, ("top", "leg", "frame")),
-    "vase": Blueprint(turned.vase, ("body", "foot")),
+SHAPE_CLASSES = {
+    "airplane": ShapeClass(devices.airplane, ("body", "wing", "tail", "engine")),
+    "bed": ShapeClass(furniture.bed, ("frame", "mattress", "headboard", "pillow", "leg")),
+    "bench": ShapeClass(furniture.bench, ("seat", "leg", "back", "arm")),
+    "bookshelf": ShapeClass(furniture.bookshelf, ("shelf", "side", "back")),
+    "bottle": ShapeClass(revolved.bottle, ("body", "neck", "cap")),
+    "bowl": ShapeClass(revolved.bowl, ("body", "foot")),
+    "chair": ShapeClass(furniture.chair, ("seat", "leg", "back", "arm")),
+    "cone": ShapeClass(revolved.cone, ("body", "base")),
+    "cup": ShapeClass(revolved.cup, ("body", "handle")),
+    "guitar": ShapeClass(devices.guitar, ("body", "neck", "head")),
+    "lamp": ShapeClass(revolved.lamp, ("base", "stem", "bulb", "shade")),
+    "laptop": ShapeClass(devices.laptop, ("keyboard", "screen")),
+    "monitor": ShapeClass(devices.monitor, ("screen", "stand", "base")),
+    "sofa": ShapeClass(furniture.sofa, ("seat", "leg", "back", "arm")),
+    "stool": ShapeClass(furniture.stool, ("seat", "leg", "footrest")),
+    "table": ShapeClass(furniture.table, ("top", "leg", "frame")),
+    "vase": ShapeClass(revolved.vase, ("body", "foot")),
 }
-PART_NAMES = tuple(f"{kind}_{part}" for kind, plan in BLUEPRINTS.items() for part in plan.parts)
+PART_NAMES = tuple(f"{kind}_{part}" for kind, each in SHAPE_CLASSES.items() for part in each.parts)
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Specimen:
 
 
 def specimen(
-    kind: str, index: int, *, seed: int = 0, split: Split = "test", points: int = USUAL_POINTS
+    kind: str, index: int, *, seed: int = 0, split: Split = "test", points: int = DEFAULT_POINTS
 ) -> Specimen:
     """One object of `shapes`. Its geometry does not depend on `points`."""
     rng = Random(f"{seed}/{split}/{kind}/{index}")
-    parts, solids = zip(*BLUEPRINTS[kind].build(rng), strict=True)
+    parts, solids = zip(*SHAPE_CLASSES[kind].build(rng), strict=True)
     surface = Surface(solids, [PART_NAMES.index(f"{kind}_{part}") for part in parts])
     cloud = surface.sample(points, np.random.default_rng(rng.getrandbits(128)))
     centre = cloud.points.mean(axis=0)

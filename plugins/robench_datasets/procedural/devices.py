@@ -1,4 +1,4 @@
-"""Blueprints of machines and instruments."""
+"""Generators of machines and instruments."""
 
 import math
 from random import Random
@@ -18,7 +18,7 @@ def airplane(rng: Random) -> Pieces:
     """Its nose is at the origin, and its tail at x = 1."""
     radius, sweep = rng.uniform(0.04, 0.062), rng.uniform(10, 36)
     hull = [(0, 0), (0.75, 0.03), (1, 0.13), (1, 0.25), (1, 0.75), (0.25, 1)]
-    yield "body", filled(smoothed([(radius * r, z) for r, z in hull], 1)).turned("y", 90)
+    yield "body", filled(smoothed([(radius * r, z) for r, z in hull], 1)).rotated("y", 90)
 
     leading, chord, span = rng.uniform(0.3, 0.4), rng.uniform(0.16, 0.24), rng.uniform(0.42, 0.56)
     level = radius * rng.choice((-0.5, -0.5, 0.6))
@@ -26,7 +26,7 @@ def airplane(rng: Random) -> Pieces:
 
     fin = rng.uniform(0.15, 0.21)
     blade = Slab([(0, 0.8, 0.96), (fin, 0.94, 1.01)], 0.01)
-    yield "tail", blade.turned("x", 90)
+    yield "tail", blade.rotated("x", 90)
     start, height = rng.choice(((0.86, 0.005), (0.86, 0.005), (0.92, fin - 0.01)))
     yield "tail", _wings(start, 0.1, span * rng.uniform(0.3, 0.4), sweep + 5, 0.009).moved(z=height)
 
@@ -51,7 +51,7 @@ def guitar(rng: Random) -> Pieces:
     yield "neck", neck.moved(z=depth / 2 - 0.004)
     crown = rng.uniform(0.03, 0.045)
     head = Slab([(0, -0.022, 0.022), (0.03, -crown, crown), (0.15, -crown, crown)], 0.018)
-    yield "head", head.turned("x", -rng.uniform(0, 12)).moved(y=nut - 0.004, z=depth / 2 - 0.004)
+    yield "head", head.rotated("x", -rng.uniform(0, 12)).moved(y=nut - 0.004, z=depth / 2 - 0.004)
     yield "body", box(0.12, 0.03, depth / 2, depth / 2 + 0.012, y=0.27 * length)
 
 
@@ -59,7 +59,7 @@ def laptop(rng: Random) -> Pieces:
     depth, base = rng.uniform(0.64, 0.8), rng.uniform(0.025, 0.06)
     yield "keyboard", box(1, depth, 0, base, y=-depth / 2)
     lid = box(0.995, rng.uniform(0.015, 0.03), 0, depth * rng.uniform(0.92, 1))
-    yield "screen", lid.turned("x", -rng.uniform(0, 30)).moved(z=0.8 * base)
+    yield "screen", lid.rotated("x", -rng.uniform(0, 30)).moved(z=0.8 * base)
 
 
 def monitor(rng: Random) -> Pieces:
@@ -69,7 +69,7 @@ def monitor(rng: Random) -> Pieces:
         panel.append(box(0.6, 0.04, 0.2 * height, 0.8 * height, y=depth / 2 + 0.02))
     lean = rng.uniform(0, 8)
     for piece in panel:
-        yield "screen", piece.turned("x", -lean).moved(z=lift)
+        yield "screen", piece.rotated("x", -lean).moved(z=lift)
     behind = depth / 2 + 0.025
     yield "stand", box(rng.uniform(0.08, 0.2), 0.06, 0.025, lift + 0.4 * height, y=behind)
     if rng.random() < 0.5:

@@ -1,4 +1,4 @@
-"""Blueprints of furniture. Each piece stands on z = 0 and faces -y; lengths are about metres.
+"""Generators of furniture. Each piece stands on z = 0 and faces -y; lengths are about metres.
 
 Solids may touch or sink into each other, but outer faces must not overlap in one plane, where
 both would be sampled.
@@ -55,7 +55,7 @@ def chair(rng: Random) -> Pieces:
         case "ladder":
             back += [box(inner, gauge, rise * (top - 0.17), rise * top) for top in (0.4, 0.7, 1)]
     for piece in back:
-        yield "back", piece.turned("x", -lean).moved(y=depth / 2 - 0.6 * gauge, z=seat)
+        yield "back", piece.rotated("x", -lean).moved(y=depth / 2 - 0.6 * gauge, z=seat)
 
     if rng.random() < 0.4:
         elbow = seat + rng.uniform(0.16, 0.23)
@@ -115,7 +115,7 @@ def bench(rng: Random) -> Pieces:
         top = rise - rail * step
         back.append(box(width, 0.025, top - 0.75 * step, top, y=-0.0325))
     for piece in back:
-        yield "back", piece.turned("x", -lean).moved(y=depth / 2 - 0.02, z=seat)
+        yield "back", piece.rotated("x", -lean).moved(y=depth / 2 - 0.02, z=seat)
     if rng.random() < 0.5:
         for x in ends:
             yield "arm", box(0.06, depth + 0.02, seat + 0.2, seat + 0.235, x, 0.01)
@@ -162,7 +162,7 @@ def sofa(rng: Random) -> Pieces:
         x = width * ((cushion + 0.5) / cushions - 0.5)
         yield "seat", box(width / cushions - 0.02, depth - back, seat - 0.12, seat, x, -back / 2)
     yield "back", box(width, back, floor, top, y=(depth - back) / 2)
-    pillows = box(width - 0.04, 0.15, -0.04, top - seat).turned("x", -rng.uniform(8, 18))
+    pillows = box(width - 0.04, 0.15, -0.04, top - seat).rotated("x", -rng.uniform(8, 18))
     yield "back", pillows.moved(y=depth / 2 - back - 0.07, z=seat)
     elbow, is_rolled = seat + rng.uniform(0.12, 0.24), rng.random() < 0.4
     for side in _SIDES:
@@ -188,7 +188,7 @@ def bed(rng: Random) -> Pieces:
     pillows, tilt = 1 if width < 1.35 else 2, rng.uniform(5, 30)
     for pillow in range(pillows):
         x = width * ((pillow + 0.5) / pillows - 0.5)
-        cushion = box(min(0.8 * width / pillows, 0.75), 0.38, -0.06, 0.07).turned("x", tilt)
+        cushion = box(min(0.8 * width / pillows, 0.75), 0.38, -0.06, 0.07).rotated("x", tilt)
         yield "pillow", cushion.moved(x, length / 2 - 0.24, top + 0.05)
 
 

@@ -51,26 +51,26 @@ class Solid:
         """Its whole surface, in its own frame, with outward normals."""
         raise NotImplementedError
 
-    def holds(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
+    def contains_local(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
         """Which points of its own frame are inside."""
         raise NotImplementedError
 
     def contains(self, points: Array) -> NDArray[np.bool_]:
         """Which of the points `[n, 3]` are inside it, where it stands."""
-        return self.holds(*self.rotation.T @ (points - self.origin).T)
+        return self.contains_local(*self.rotation.T @ (points - self.origin).T)
 
     def moved(self, x: float = 0, y: float = 0, z: float = 0) -> Self:
         """The same solid, shifted."""
         return replace(self, origin=(self.origin[0] + x, self.origin[1] + y, self.origin[2] + z))
 
-    def turned(self, axis: str, degrees: float) -> Self:
-        """The same solid, turned anticlockwise about the world's x, y or z axis."""
+    def rotated(self, axis: str, degrees: float) -> Self:
+        """The same solid, rotated anticlockwise about the world's x, y or z axis."""
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         i, j = {"x": (1, 2), "y": (2, 0), "z": (0, 1)}[axis]
-        turn = _UPRIGHT.copy()
-        turn[i, i], turn[i, j], turn[j, i], turn[j, j] = cos, -sin, sin, cos
-        x, y, z = (turn @ self.origin).tolist()
-        return replace(self, origin=(x, y, z), rotation=turn @ self.rotation)
+        rotation = _UPRIGHT.copy()
+        rotation[i, i], rotation[i, j], rotation[j, i], rotation[j, j] = cos, -sin, sin, cos
+        x, y, z = (rotation @ self.origin).tolist()
+        return replace(self, origin=(x, y, z), rotation=rotation @ self.rotation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Slab(Solid):
                 faces.append(Face(start, spine, _X, _ZERO, outward, first, last, 0.0, area))
         return faces
 
-    def holds(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
+    def contains_local(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
         ys, lefts, rights = zip(*self.sections, strict=True)
         inside = (np.abs(z) < self.thickness / 2) & (y > ys[0]) & (y < ys[-1])
         x, y = x[inside], y[inside]
@@ -136,7 +136,7 @@ class Lathe(Solid):
             faces.append(Face(start, spine, _X, _Y, axial, r0, r1, flare, area))
         return faces
 
-    def holds(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
+    def contains_local(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
         radii, heights = zip(*self.profile, strict=True)
         squared = x * x + y * y
         inside = (squared < max(radii) ** 2) & (z > min(heights)) & (z < max(heights))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robench_datasets.procedural.solids import Array, Solid
 
 Pieces = Iterator[tuple[str, Solid]]
-"""What a blueprint yields: each solid, after the name of the part that it belongs to."""
+"""What a generator yields: each solid, after the name of the part that it belongs to."""
 
 # Visibility is tested this far outside a face, so that faces which touch hide each other.
 _CLEARANCE = 1e-6

@@ -11,7 +11,7 @@ import pooch
 import requests
 from tqdm import tqdm
 
-from robench_datasets.common import MOST_FILE_BYTES
+from robench_datasets.common import MAX_FILE_BYTES
 
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 2**16
@@ -25,8 +25,8 @@ class _LimitedFile(BufferedWriter):
     """Keeps a server that never stops sending from filling the disk."""
 
     def write(self, data: Any) -> int:
-        if self.tell() + len(data) > MOST_FILE_BYTES:
-            raise DownloadError(f"it is past the limit of {MOST_FILE_BYTES:,} bytes")
+        if self.tell() + len(data) > MAX_FILE_BYTES:
+            raise DownloadError(f"it is past the limit of {MAX_FILE_BYTES:,} bytes")
         return super().write(data)
 
 

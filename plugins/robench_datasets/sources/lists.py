@@ -7,7 +7,7 @@ from itertools import dropwhile
 
 from robench.io import BadFileError, FilePath, read_text, reading
 
-_MOST_BYTES = 64 * 2**20
+_MAX_BYTES = 64 * 2**20
 _SEPARATORS = "\t;|,"
 _HEADING = re.compile(r"(class(es)?|labels?|categor(y|ies))([ _]?names?)?|names?|.*:", re.I)
 _WHOLE = re.compile(r"(\d{1,18})(\.0)?", re.A)
@@ -94,4 +94,4 @@ def _ordered(names: tuple[str, ...], numbers: tuple[str, ...]) -> tuple[str, ...
 
 def _text(file: FilePath) -> str:
     with reading(file):
-        return read_text(file, _MOST_BYTES)
+        return read_text(file, _MAX_BYTES)

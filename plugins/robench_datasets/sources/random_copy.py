@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from robench import registry
-from robench_datasets.stored.contents import Contents
+from robench_datasets.stored.clouds import StoredClouds
 
 NAME = "modelnet40-random"
 
@@ -22,7 +22,7 @@ _INT8_STEPS = 127
 _MISSING_OR_DAMAGED = (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def read(path: Path, split: str) -> Contents | None:
+def read(path: Path, split: str) -> StoredClouds | None:
     """The split, if a folder or a zip archive holds exactly the source's files of it."""
     card = registry.card("datasets", NAME)
     if split not in card["splits"]:
@@ -42,7 +42,7 @@ def read(path: Path, split: str) -> Contents | None:
     if hashlib.sha256(content).hexdigest() != card["splits"][split]["sha256"]:
         return None
     values = np.frombuffer(content, "<f4").reshape(len(ids), -1)[:, _HEADER_BYTES // 4 :]
-    return Contents(
+    return StoredClouds(
         name=NAME,
         points=_rounded(values.reshape(len(ids), _POINTS, 3), split),
         labels=np.array(labels),

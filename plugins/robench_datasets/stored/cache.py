@@ -10,15 +10,14 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
 
 import robench.io
-from robench.io import FilePath, reading
-from robench_datasets.stored.contents import Contents
+from robench.io import FilePath, atomically, reading
+from robench_datasets.stored.clouds import StoredClouds
 
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
 # They decide which points are drawn from a mesh.
@@ -28,11 +27,11 @@ logger = logging.getLogger("robench")
 
 
 def cached(
-    request: object, facts: object, sources: Iterable[FilePath], make: Callable[[], Contents]
-) -> Contents:
-    """One entry for each request, replaced when the facts or the source files change."""
+    options: object, facts: object, sources: Iterable[FilePath], make: Callable[[], StoredClouds]
+) -> StoredClouds:
+    """One entry for each `options`, replaced when the source files or `facts` about them change."""
     folder = Path(os.environ.get("ROBENCH_CACHE") or user_cache_path("robench")).expanduser()
-    entry = folder / "datasets" / f"{_digest(request)[:32]}.npz"
+    entry = folder / "datasets" / f"{_digest(options)[:32]}.npz"
     stamp = _digest([_code_digest(), facts, *map(_stamp, sources)])
     # An entry that is missing or damaged is simply made again.
     with suppress(*_DAMAGE), entry.open("rb") as file, np.load(file) as stored:
@@ -58,23 +57,20 @@ def _stamp(file: FilePath) -> tuple[object, ...]:
         return file.name, member.file_size, member.CRC
 
 
-def _contents(stored: np.lib.npyio.NpzFile) -> Contents:
+def _contents(stored: np.lib.npyio.NpzFile) -> StoredClouds:
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in json.loads(stored["fields"].item()).items()
     }
     fields.update((name, stored[name]) for name in stored if name not in ("stamp", "fields"))
-    return Contents(**fields)
+    return StoredClouds(**fields)
 
 
-def _write(entry: Path, stamp: str, contents: Contents) -> None:
+def _write(entry: Path, stamp: str, contents: StoredClouds) -> None:
     arrays = contents.arrays()
     fields = {name: value for name, value in vars(contents).items() if name not in arrays}
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=entry.parent) as scratch:
-        written = Path(scratch, entry.name)
-        np.savez(written, stamp=stamp, fields=json.dumps(fields), **arrays)
-        written.replace(entry)
+    with atomically(entry) as partial, partial.open("wb") as file:
+        np.savez(file, stamp=stamp, fields=json.dumps(fields), **arrays)
 
 
 @cache

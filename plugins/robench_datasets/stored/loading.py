@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from robench import Dataset, Frame, RobenchError, registry
-from robench_datasets.common import USUAL_POINTS
-from robench_datasets.layouts.plan import Request
+from robench_datasets.common import DEFAULT_POINTS
+from robench_datasets.layouts.layout import Options
 from robench_datasets.sources import random_copy
 from robench_datasets.sources.home import home_of, sha256_of
 from robench_datasets.stored import frame
 from robench_datasets.stored.cache import cached
-from robench_datasets.stored.contents import Contents
+from robench_datasets.stored.clouds import StoredClouds
 from robench_datasets.stored.copies import (
     has_archive_name,
     has_published_classes,
@@ -20,56 +20,56 @@ from robench_datasets.stored.copies import (
     published_copy,
 )
 from robench_datasets.stored.opening import Picker, contents_at
-from robench_datasets.stored.reader import USUAL_PREFIX
 from robench_datasets.stored.relabelling import relabelled
+from robench_datasets.stored.stacks import PAPERS_PREFIX
 
 
-def load(path: Path | None, request: Request, pick: Picker | None = None) -> Dataset:
-    """Read a file, a folder or an archive; with no path, the request's published dataset."""
-    path = Path(path).expanduser() if path else home_of(request.card or "")
-    contents = _contents_at(path, request, pick)
+def load(path: Path | None, options: Options, pick: Picker | None = None) -> Dataset:
+    """Read a file, a folder or an archive; with no path, the published dataset `options.card`."""
+    path = Path(path).expanduser() if path else home_of(options.card or "")
+    contents = _contents_at(path, options, pick)
     # Read in another frame than their own, the files no longer give the papers' clouds.
-    as_stored = request.up in (None, contents.up or "z") and request.mirrored in (
+    as_stored = options.up in (None, contents.up or "z") and options.mirrored in (
         None,
         bool(contents.mirrored),
     )
-    if published := as_stored and published_copy(contents.checksums, request.split):
-        remarks = (published.note, *contents.remarks)
-        contents = replace(contents, name=published.name, remarks=remarks)
-    if request.card:
-        contents = relabelled(contents, request.card, path)
-    return _named(_with_frame(contents, request), request.points, path, bool(published))
+    if published := as_stored and published_copy(contents.checksums, options.split):
+        notes = (published.note, *contents.notes)
+        contents = replace(contents, name=published.name, notes=notes)
+    if options.card:
+        contents = relabelled(contents, options.card, path)
+    return _named(_with_frame(contents, options), options.points, path, bool(published))
 
 
-def _contents_at(path: Path, request: Request, pick: Picker | None) -> Contents:
-    may_be_a_source = (path.is_dir() or path.suffix.lower() == ".zip") and not request.label
-    if may_be_a_source and (contents := random_copy.read(path, request.split)):
+def _contents_at(path: Path, options: Options, pick: Picker | None) -> StoredClouds:
+    may_be_a_source = (path.is_dir() or path.suffix.lower() == ".zip") and not options.label
+    if may_be_a_source and (contents := random_copy.read(path, options.split)):
         return contents
     if not (has_archive_name(path) and path.is_file()):
-        return contents_at(path, request, pick)
+        return contents_at(path, options, pick)
 
-    def with_checksum() -> Contents:
-        return replace(contents_at(path, request, pick), checksums=(f"sha256:{sha256_of(path)}",))
+    def with_checksum() -> StoredClouds:
+        return replace(contents_at(path, options, pick), checksums=(f"sha256:{sha256_of(path)}",))
 
-    return cached((path.resolve(), request, "with checksum"), (), [path], with_checksum)
+    return cached((path.resolve(), options, "with checksum"), (), [path], with_checksum)
 
 
-def _with_frame(contents: Contents, request: Request) -> Contents:
+def _with_frame(contents: StoredClouds, options: Options) -> StoredClouds:
     """The options decide, then the files, and then what is usual for these classes."""
-    up, mirrored, remarks = request.up or contents.up, request.mirrored, contents.remarks
+    up, mirrored, notes = options.up or contents.up, options.mirrored, contents.notes
     # A layout that is mirrored is so with its own up axis only.
     if mirrored is None and (up == contents.up or not contents.mirrored):
         mirrored = contents.mirrored
     count = int(contents.labels.max()) + 1
     if mirrored is None and up == "y" and registry.mirrored_when_y_up(contents.classes, count):
-        mirrored, remarks = True, (*remarks, "papers' frame assumed")
-    return replace(contents, up=up, mirrored=mirrored, remarks=remarks)
+        mirrored, notes = True, (*notes, "papers' frame assumed")
+    return replace(contents, up=up, mirrored=mirrored, notes=notes)
 
 
-def _named(contents: Contents, points: int | None, path: Path, is_published: bool) -> Dataset:
+def _named(contents: StoredClouds, points: int | None, path: Path, is_published: bool) -> Dataset:
     stored = contents.points.shape[1]
     is_converted = contents.scale is not None
-    usual = USUAL_POINTS if is_converted and points else min(stored, USUAL_POINTS)
+    usual = DEFAULT_POINTS if is_converted and points else min(stored, DEFAULT_POINTS)
     usual = stored if contents.keep_all_points else usual
     if points and points > stored:
         raise RobenchError(
@@ -81,20 +81,20 @@ def _named(contents: Contents, points: int | None, path: Path, is_published: boo
     if copy := known_copy(dataset if is_usual_size else _dataset(contents, usual, path)):
         name, note = copy
     else:
-        looks_published = has_published_classes(dataset) or USUAL_PREFIX in contents.name
+        looks_published = has_published_classes(dataset) or PAPERS_PREFIX in contents.name
         is_doubtful = looks_published and not (is_published or contents.keep_all_points)
-        remarks = (
+        notes = (
             "maybe not the papers' copy" if is_doubtful else "",
             "z up assumed" if contents.up is None else "",
-            *contents.remarks,
+            *contents.notes,
             dataset.note,
             f"first {usual} pts" if is_usual_size and stored > usual else "",
         )
-        name, note = contents.name, "; ".join(filter(None, remarks))
+        name, note = contents.name, "; ".join(filter(None, notes))
     return replace(dataset, name=name if is_usual_size else f"{name}-{points}pts", note=note)
 
 
-def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
+def _dataset(contents: StoredClouds, size: int, path: Path) -> Dataset:
     """The first `size` points of each cloud, upright, and normalised where they were not."""
     if not (finite := np.isfinite(contents.points).all(axis=(1, 2))).all():
         raise RobenchError(
@@ -103,11 +103,11 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
     to_z_up = Frame(contents.up or "z", mirrored=bool(contents.mirrored)).to_z_up
     points = to_z_up(contents.points[:, :size])
     # Whole clouds are tested, as papers take the first points without normalising them again.
-    strays = np.flatnonzero(~frame.is_normalised(contents.points))
-    if len(strays):
+    unnormalised = np.flatnonzero(~frame.is_normalised(contents.points))
+    if len(unnormalised):
         points = points.copy()
     radii = np.ones(len(points))
-    for row in strays:
+    for row in unnormalised:
         points[row], radii[row] = frame.normalised(points[row])
         if not radii[row]:
             raise RobenchError(f"{path}: the points of row {row} coincide; remove that cloud")
@@ -119,7 +119,7 @@ def _dataset(contents: Contents, size: int, path: Path) -> Dataset:
     try:
         return Dataset(
             name=contents.name,
-            note="normalised" if len(strays) or not frame.is_unit(scale) else "",
+            note="normalised" if len(unnormalised) or not frame.is_unit(scale) else "",
             points=points,
             labels=contents.labels,
             classes=contents.classes,

@@ -6,30 +6,39 @@ from functools import partial
 from pathlib import Path
 
 from robench import RobenchError, did_you_mean
-from robench.io import HDF5_SUFFIXES, FilePath, Tree, is_hdf5, is_zip, open_tree, reading
+from robench.io import (
+    ARRAY_SUFFIXES,
+    HDF5_SUFFIXES,
+    FilePath,
+    Tree,
+    is_hdf5,
+    is_zip,
+    open_tree,
+    reading,
+)
+from robench_datasets.layouts import modelnet40_c
 from robench_datasets.layouts.class_folders import class_folders, cloud_keys
-from robench_datasets.layouts.plan import Request
+from robench_datasets.layouts.layout import Options
 from robench_datasets.layouts.shapenet import shapenet_text
-from robench_datasets.stored import folders
+from robench_datasets.stored import series
 from robench_datasets.stored.cache import cached
-from robench_datasets.stored.contents import Contents
+from robench_datasets.stored.clouds import StoredClouds
 from robench_datasets.stored.conversion import convert
-from robench_datasets.stored.reader import holds_one_cloud, read
-from robench_datasets.stored.stacks import read_stack, stack_of_folder
+from robench_datasets.stored.stacks import holds_one_cloud, read_stack
 
 Picker = Callable[[Tree], tuple[list[FilePath], str]]
 
 
-def contents_at(path: Path, request: Request, pick: Picker | None = None) -> Contents:
+def contents_at(path: Path, options: Options, pick: Picker | None = None) -> StoredClouds:
     """`pick` chooses and names the HDF5 files of a folder or archive with several datasets."""
     with reading(path):
         _check_exists(path)
         pick = pick if path.is_dir() or is_zip(path) else None
-        if not pick and (contents := _direct(path, request)):
+        if not pick and (contents := _stacks_at(path, options)):
             return contents
         with open_tree(path) as tree:
-            files, name = pick(tree) if pick else (_series_in(tree, request), "")
-            contents = _series(tree, files) if files else _converted(tree, request)
+            files, name = pick(tree) if pick else (_series_in(tree, options), "")
+            contents = _series(tree, files, options) if files else _converted(tree, options)
             return replace(contents, name=name or contents.name)
 
 
@@ -42,44 +51,49 @@ def _check_exists(path: Path) -> None:
         raise RobenchError(f"{path}: not a regular file; name a file or a folder")
 
 
-def _direct(path: Path, request: Request) -> Contents | None:
-    """Arrays of many clouds need no conversion."""
+def _stacks_at(path: Path, options: Options) -> StoredClouds | None:
+    """Arrays of many clouds, which need no conversion. None if the path has none."""
     if path.is_dir():
-        if stack := stack_of_folder(path):
-            return read_stack(stack, request)
-        found = folders.hdf5_files(path)
-        is_series = folders.are_series(found)
-        return folders.read_series(folders.files_of(found, request.split)) if is_series else None
-    if path.suffix.lower() in (".npy", ".npz"):
-        return read_stack(path, request)
-    in_hdf5 = folders.holds_hdf5(path) or is_hdf5(path)
-    return read(path) if in_hdf5 and not holds_one_cloud(path) else None
+        if stack := modelnet40_c.file_to_read(path):
+            return read_stack(stack, options)
+        found = series.hdf5_files(path)
+        if not series.are_series(found):
+            return None
+        return series.read_series(series.files_of(found, options.split), options)
+    has_arrays = path.suffix.lower() in ARRAY_SUFFIXES or is_hdf5(path)
+    is_stack = has_arrays and not holds_one_cloud(path, options.split)
+    return read_stack(path, options) if is_stack else None
 
 
-def _series_in(tree: Tree, request: Request) -> list[FilePath]:
+def _series_in(tree: Tree, options: Options) -> list[FilePath]:
     """The split's files, if the tree's clouds are one folder of labelled HDF5 files."""
     keys = [key for key in tree.files if key.suffix.lower() in HDF5_SUFFIXES]
     if {key.suffix.lower() for key in cloud_keys(tree)} - {".txt", *HDF5_SUFFIXES}:
         return []
     found = [tree.files[key] for key in keys]
-    if len({key.parent for key in keys}) != 1 or not folders.are_series(found):
+    if len({key.parent for key in keys}) != 1 or not series.are_series(found):
         return []
-    return folders.files_of(found, request.split)
+    return series.files_of(found, options.split)
 
 
-def _series(tree: Tree, files: list[FilePath]) -> Contents:
-    read_all = partial(folders.read_series, files)
+def _series(tree: Tree, files: list[FilePath], options: Options) -> StoredClouds:
+    read_all = partial(series.read_series, files, options)
     if not is_zip(tree.path):
         return read_all()
-    return cached((tree.path.resolve(), *map(str, files)), (), [tree.path], read_all)
+    return cached(
+        (tree.path.resolve(), options.split, options.label, *map(str, files)),
+        (),
+        [tree.path],
+        read_all,
+    )
 
 
-def _converted(tree: Tree, request: Request) -> Contents:
-    plan = shapenet_text(tree, request) or class_folders(tree, request)
+def _converted(tree: Tree, options: Options) -> StoredClouds:
+    layout = shapenet_text(tree, options) or class_folders(tree, options)
     # The clouds are brought to z up afterwards, so one conversion serves every frame.
-    request = request._replace(up=None, mirrored=None)
-    members = [each[:2] for each in plan.members]
-    facts = plan.name, plan.classes, plan.up, plan.mirrored, plan.remarks, members
-    sources = (file for member in plan.members for file in member.files)
-    make = partial(convert, plan, request, tree.path)
-    return cached((tree.path.resolve(), request), facts, sources, make)
+    options = options._replace(up=None, mirrored=None)
+    samples = [each[:2] for each in layout.samples]
+    facts = layout.name, layout.classes, layout.up, layout.mirrored, layout.notes, samples
+    sources = (file for sample in layout.samples for file in sample.files)
+    make = partial(convert, layout, options, tree.path)
+    return cached((tree.path.resolve(), options), facts, sources, make)

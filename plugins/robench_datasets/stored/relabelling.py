@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robench import Dataset, RobenchError, registry
-from robench_datasets.stored.contents import Contents
+from robench_datasets.stored.clouds import StoredClouds
 
 
 def part_names(card: dict[str, Any]) -> tuple[str, ...]:
@@ -16,7 +16,7 @@ def part_names(card: dict[str, Any]) -> tuple[str, ...]:
     return tuple(f"{name}_{part + 1}" for name, count in counts for part in range(count))
 
 
-def relabelled(contents: Contents, name: str, path: Path) -> Contents:
+def relabelled(contents: StoredClouds, name: str, path: Path) -> StoredClouds:
     """The samples of the card's classes, labelled in the card's order."""
     card = registry.card("datasets", name)
     wanted = tuple(card["classes"])
@@ -35,9 +35,7 @@ def relabelled(contents: Contents, name: str, path: Path) -> Contents:
     labels, known = matched[contents.labels], int((matched >= 0).sum())
     contents = replace(contents, labels=labels, classes=wanted, up=contents.up or card.get("up"))
     if known < len(wanted):
-        contents = replace(
-            contents, remarks=(*contents.remarks, f"{known} of {len(wanted)} classes")
-        )
+        contents = replace(contents, notes=(*contents.notes, f"{known} of {len(wanted)} classes"))
     if (parts := contents.parts) is not None and not contents.part_names:
         contents = replace(contents, part_names=part_names(card))
         if contents.part_names and (part := parts.max()) >= len(contents.part_names):

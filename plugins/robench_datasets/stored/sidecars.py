@@ -1,4 +1,4 @@
-"""The text files that lie beside HDF5 files: class names, sample names and lists of files."""
+"""The files beside a stack of clouds: labels, class names, sample names and lists of files."""
 
 import re
 from pathlib import PureWindowsPath
@@ -13,6 +13,11 @@ CLASS_LIST = "shape_names.txt"
 def class_names(folder: FilePath) -> tuple[str, ...]:
     """The folder's class list; empty if it has none."""
     return lists.class_names(file) if (file := folder / CLASS_LIST).is_file() else ()
+
+
+def label_file(folder: FilePath) -> FilePath | None:
+    files = (folder / name for name in ("label.npy", "labels.npy"))
+    return next((file for file in files if file.is_file()), None)
 
 
 def listed_files(listing: FilePath) -> list[str]:

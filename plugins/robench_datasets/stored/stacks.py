@@ -1,147 +1,211 @@
-"""Many clouds in one NPY or NPZ file."""
+"""A stack: many clouds as one array `[samples, N, 3]`, in an HDF5, NPY or NPZ file."""
 
-import logging
-import re
-from dataclasses import replace
+import hashlib
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robench import RobenchError, registry
-from robench.io import (
-    Arrays,
-    BadFileError,
-    cloud_key,
-    open_arrays,
-    reading,
-    split_channels,
-    stack_size,
-)
+from robench import Axis, RobenchError, did_you_mean, io, registry
+from robench.io import Arrays, BadFileError, FilePath, as_indices, as_texts
+from robench_datasets.layouts import modelnet40_c
+from robench_datasets.layouts.layout import Options
 from robench_datasets.layouts.naming import class_named
-from robench_datasets.layouts.plan import Request
 from robench_datasets.stored import sidecars
-from robench_datasets.stored.contents import Contents, check_size, indices
+from robench_datasets.stored.clouds import StoredClouds, check_size
 
-_LABEL_FILES = ("label.npy", "labels.npy")
-_MODELNET40_C = re.compile(
-    r"data_(original|(background|cutout|density(_inc)?|distortion(_rbf(_inv)?)?|gaussian|impulse"
-    r"|lidar|occlusion|rotation|scale|shear|uniform|upsampling)_[1-5])"
-)
-_UNCORRUPTED = "data_original.npy"
-
-logger = logging.getLogger("robench")
+PAPERS_PREFIX = "ply_data_"
+_MAX_ID_LENGTH = 256
 
 
-def stack_of_folder(folder: Path) -> Path | None:
-    """The file to read, if the folder has stacks beside their labels, as ModelNet40-C's has."""
-    if not _label_file(folder):
-        return None
-    stacks = [file for file in sorted(folder.glob("[!.]*.npy")) if stack_size(file)]
-    if len(stacks) <= 1:
-        return next(iter(stacks), None)
-    example = next(file for file in stacks if file.name != _UNCORRUPTED)
-    if folder / _UNCORRUPTED not in stacks:
-        raise RobenchError(
-            f"{folder}: each of its {len(stacks)} files is a dataset; name one, such as {example}"
-        )
-    logger.warning(
-        f"{folder}: reading {_UNCORRUPTED}, the clouds without corruption; "
-        f"for one of the {len(stacks) - 1} others, name its file, such as {example}"
-    )
-    return folder / _UNCORRUPTED
+def holds_one_cloud(path: FilePath, split: str = "test") -> bool:
+    """Whether an array file holds a single cloud, and so is no stack."""
+    with suppress(RobenchError), io.reading(path), io.open_arrays(path) as file:
+        array = file[_points_key(file, split)]
+        if len(array.shape) == 3 and not array.dtype.names:
+            return array.shape[0] == 1 and not _label_key(file, split)
+        return not (_is_hdf5(path) and "label" in file)
+    return False
 
 
-def read_stack(path: Path, request: Request) -> Contents | None:
-    """None if the file has a single cloud."""
-    with reading(path), open_arrays(path) as file, np.errstate(all="ignore"):
-        array = file[_key(file, request.split)]
-        labels = _first(file, f"{request.split}_label", "label", "labels")
-        if len(array.shape) != 3 or array.dtype.names or (array.shape[0] == 1 and labels is None):
-            return None
-        if 0 in array.shape:
-            raise BadFileError(f"its array has shape {list(array.shape)}, and so no points")
-        count = array.shape[0]
-        check_size(count, max(array.shape[1:]))
-        clouds = split_channels(array.read())
-
-        classes = _names(file, "classes")
-        label_file = _label_file(path.parent) if labels is None and not request.label else None
-        if label_file:
-            with reading(label_file), open_arrays(label_file) as beside:
-                labels = beside["data"].read()
-            classes = classes or list(sidecars.class_names(path.parent))
-        remarks: tuple[str, ...] = ()
-        if labels is None or request.label:
-            labels = np.zeros(count)
-            classes = [request.label or class_named(path.stem, path.resolve().parent.parts)]
-            remarks = () if request.label else ("class from file name",)
-        if labels.size != count:
-            where = f" in {label_file.name}" if label_file else ""
-            raise BadFileError(f"{labels.size:,} labels{where} for {count:,} clouds")
-        if labels.dtype.kind in "SU":
-            found, labels = np.unique(_texts(labels), return_inverse=True)
-            classes = found.tolist()
-        ids = _names(file, "id", "ids")
-        # IF-Defense samples the papers' ModelNet40, and keeps its frame.
-        is_if_defense = f"{request.split}_pc" in file and "classes" not in file
-        precise = np.result_type(array.dtype, np.float32)
-        contents = Contents(
+@np.errstate(all="ignore")
+def read_stack(path: FilePath, options: Options, points_so_far: int = 0) -> StoredClouds:
+    """`points_so_far`, from earlier files of the same dataset, counts against the size limit."""
+    with io.reading(path), io.open_arrays(path) as file:
+        points, normals = _points_and_normals(file, options.split, points_so_far)
+        labels, classes, notes = _labels_and_classes(file, path, options, len(points))
+        parts, part_names = _parts(file, points.shape[:2])
+        up, mirrored = _frame(file, path, classes, options.split)
+        contents = StoredClouds(
             name=path.name,
-            points=clouds.points.astype(precise),
-            labels=indices(labels, "label").reshape(count),
-            ids=np.array(ids) if ids else None,
-            normals=None if clouds.normals is None else clouds.normals.astype(precise),
-            parts=None,
-            classes=tuple(classes),
-            part_names=(),
-            up="y" if is_if_defense else None,
-            mirrored=is_if_defense or None,
-            remarks=remarks,
+            points=points,
+            labels=labels,
+            ids=_ids(file, path, len(points)),
+            normals=normals,
+            parts=parts,
+            classes=classes,
+            part_names=part_names,
+            up=up,
+            mirrored=mirrored,
+            notes=notes,
+            checksums=(_md5(path),) if mirrored and _is_hdf5(path) else (),
         )
-        if corruption := _MODELNET40_C.fullmatch(path.stem):
-            if not label_file and not request.label:
-                raise BadFileError("it is named as in ModelNet40-C; put label.npy beside it")
-            return _as_modelnet40_c(contents, corruption[1])
-        return contents
+    is_modelnet40_c = modelnet40_c.FILE_NAME.fullmatch(path.name)
+    return modelnet40_c.described(contents) if is_modelnet40_c else contents
 
 
-def _as_modelnet40_c(contents: Contents, corruption: str) -> Contents:
-    """It is made from the papers' ModelNet40. Corruptions that add points put them last."""
-    return replace(
-        contents,
-        name=f"modelnet40-c-{corruption}",
-        classes=contents.classes or tuple(registry.card("datasets", "modelnet40")["classes"]),
-        up="y",
-        mirrored=True,
-        keep_all_points=True,
-    )
+def _is_hdf5(path: FilePath) -> bool:
+    return path.suffix.lower() not in (".npy", ".npz")
 
 
-def _label_file(folder: Path) -> Path | None:
-    return next((folder / name for name in _LABEL_FILES if (folder / name).is_file()), None)
-
-
-def _key(file: Arrays, split: str) -> str:
-    if not any(name.endswith("_pc") for name in file.names):
-        return cloud_key(file.names)
+def _points_key(file: Arrays, split: str) -> str:
+    if "data" in file or not any(name.endswith("_pc") for name in file.names):
+        return io.cloud_key(file.names)
     if f"{split}_pc" not in file:
         raise BadFileError(f"no array `{split}_pc`; choose another split")
     return f"{split}_pc"
 
 
-def _first(file: Arrays, *names: str) -> NDArray[Any] | None:
-    """The first of these arrays that there is."""
-    return next((file[name].read() for name in names if name in file), None)
+def _label_key(file: Arrays, split: str) -> str | None:
+    return next((key for key in (f"{split}_label", "label", "labels") if key in file), None)
 
 
-def _names(file: Arrays, *keys: str) -> list[str]:
-    return [] if (array := _first(file, *keys)) is None else _texts(array)
+def _read(file: Arrays, key: str, *shapes: tuple[int, ...]) -> NDArray[Any]:
+    """An array that must have one of these shapes. It is returned in the first."""
+    array = file[key]
+    if array.shape not in shapes:
+        raise BadFileError(f"`{key}` has shape {list(array.shape)}, not {list(shapes[0])}")
+    if array.dtype.itemsize > 4 * _MAX_ID_LENGTH:
+        raise BadFileError(
+            f"`{key}` is too wide; store names of at most {_MAX_ID_LENGTH} characters"
+        )
+    return array.read().reshape(shapes[0])
 
 
-def _texts(array: NDArray[Any]) -> list[str]:
-    values = array.ravel().tolist()
-    return [
-        each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values
-    ]
+def _read_column(file: Arrays, key: str, count: int) -> NDArray[Any]:
+    return _read(file, key, (count,), (count, 1), (1, count))
+
+
+def _points_and_normals(
+    file: Arrays, split: str, points_so_far: int
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    array = file[key := _points_key(file, split)]
+    if 0 in array.shape:
+        raise BadFileError(f"`{key}` has shape {list(array.shape)}; it needs at least one cloud")
+    if len(array.shape) != 3:
+        advice = f"; for a single cloud, store {key}[None]" * (len(array.shape) == 2)
+        raise BadFileError(f"`{key}` has shape {list(array.shape)}, not [samples, N, 3]{advice}")
+    check_size(array.shape[0], max(array.shape[1:]), points_so_far)
+    io.check_channels(array)
+    points, normals, *_ = io.split_channels(array.read())
+    if "normal" in file:
+        normals = io.split_channels(_read(file, "normal", array.shape)).points
+    points = _as_floats(points)
+    if (scale := io.as_scale(file.attribute("scale"))) != 1:
+        points = points * scale
+    return points, None if normals is None else _as_floats(normals)
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    # Doubles stay doubles until they are centred: a scan may lie far from the origin.
+    return values.astype(np.result_type(values.dtype, np.float32), copy=False)
+
+
+def _labels_and_classes(
+    file: Arrays, path: FilePath, options: Options, count: int
+) -> tuple[NDArray[np.int64], tuple[str, ...], tuple[str, ...]]:
+    """The labels, the class names, and a note if the class rests on the file's name."""
+    folder = io.folder_of(path)
+    if options.label:
+        return np.zeros(count, np.int64), (options.label,), ()
+    if key := _label_key(file, options.split):
+        labels = _read_column(file, key, count)
+    elif _is_hdf5(path):
+        raise BadFileError(f"no array `label` {did_you_mean('label', file.names)}")
+    elif label_file := sidecars.label_file(folder):
+        with io.reading(label_file), io.open_arrays(label_file) as beside:
+            labels = beside["data"].read().ravel()
+        if len(labels) != count:
+            raise BadFileError(f"{len(labels):,} labels in {label_file.name} for {count:,} clouds")
+    elif modelnet40_c.FILE_NAME.fullmatch(path.name):
+        raise BadFileError("it is named as in ModelNet40-C; put label.npy beside it")
+    else:
+        name = class_named(path.stem, Path(str(path)).resolve().parent.parts)
+        return np.zeros(count, np.int64), (name,), ("class from file name",)
+
+    if labels.dtype.kind in "SUO":
+        names, labels = np.unique(as_texts(labels), return_inverse=True)
+        return labels, as_texts(names), ()
+    classes, source = as_texts(_stated(file, path, "classes")), "`classes`"
+    if not classes:
+        classes, source = sidecars.class_names(folder), sidecars.CLASS_LIST
+    labels = as_indices(labels, "label")
+    _check_names(classes, source, labels, "label")
+    return labels, classes, ()
+
+
+def _parts(file: Arrays, shape: tuple[int, ...]) -> tuple[NDArray[Any] | None, tuple[str, ...]]:
+    if "pid" not in file:
+        return None, ()
+    parts, names = as_indices(_read(file, "pid", shape), "pid"), as_texts(file.attribute("parts"))
+    _check_names(names, "the attribute `parts`", parts, "pid")
+    return parts, names
+
+
+def _ids(file: Arrays, path: FilePath, count: int) -> NDArray[np.str_] | None:
+    key = "ids" if "id" not in file and not _is_hdf5(path) else "id"
+    ids = as_texts(_read_column(file, key, count)) if key in file else None
+    if ids and max(map(len, ids)) > _MAX_ID_LENGTH:
+        raise BadFileError(
+            f"`{key}` is too wide; store names of at most {_MAX_ID_LENGTH} characters"
+        )
+    names = ids or sidecars.sample_names(path, count)
+    return None if names is None else np.array(names, np.str_)
+
+
+def _stated(file: Arrays, path: FilePath, key: str) -> Any:
+    """An attribute of an HDF5 file. An NPZ file, which has no attributes, uses an array."""
+    return file[key].read() if key in file and not _is_hdf5(path) else file.attribute(key)
+
+
+def _check_names(names: tuple[str, ...], source: str, numbers: NDArray[np.int64], key: str) -> None:
+    if not names:
+        return
+    if numbers.max() >= len(names):
+        raise BadFileError(
+            f"`{key}` goes up to {numbers.max()}, but {source} has only {len(names)} names; "
+            "list one name for each number, counting from 0"
+        )
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise BadFileError(f"{source} has '{name}' {times} times; list each name once")
+
+
+def _frame(
+    file: Arrays, path: FilePath, classes: tuple[str, ...], split: str
+) -> tuple[Axis | None, bool | None]:
+    """The up axis and whether the clouds are mirrored; None for what the file does not tell."""
+    if frame := io.as_frame(_stated(file, path, "up"), _stated(file, path, "mirrored")):
+        return frame.up, frame.mirrored
+    if file.attribute("classes") is not None:
+        return "z", None
+    # The papers' ModelNet40 files have `faceId`, which identifies them even after a renaming.
+    # IF-Defense's files, with `test_pc`, are samples of those.
+    if "faceId" in file or (f"{split}_pc" in file and "classes" not in file):
+        return "y", True
+    if not (_is_hdf5(path) and path.name.lower().startswith(PAPERS_PREFIX)):
+        return None, None
+    # ShapeNet-part's files have the same names, and so have users' own, made by PointNet's script.
+    return "y", "pid" not in file and (not classes or registry.mirrored_when_y_up(classes))
+
+
+def _md5(path: FilePath) -> str:
+    """Public loaders list MD5 sums for the papers' files."""
+    digest = hashlib.md5(usedforsecurity=False)
+    with path.open("rb") as stream:
+        while chunk := stream.read(2**20):
+            digest.update(chunk)
+    return f"md5:{digest.hexdigest()}"

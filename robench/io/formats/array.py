@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from robench.io.arrays import HDF5_SUFFIXES, open_arrays
+from robench.io.arrays import HDF5_SUFFIXES, Array, open_arrays
 from robench.io.files import BadFileError, FilePath, reading
 from robench.io.polygons import triangulate
 from robench.io.shape import Shape, are_normals, check_count, from_fields
@@ -25,6 +25,7 @@ def read(file: FilePath) -> Shape:
             cloud = from_fields(array.read().reshape(-1))
         else:
             _check_shape(array.shape)
+            check_channels(array)
             cloud = split_channels(array.read().reshape(array.shape[-2:]))
         for normals in (arrays[key] for key in ("normal", "normals") if key in arrays):
             if normals.shape == cloud.points.shape and normals.dtype.kind == "f":
@@ -51,20 +52,26 @@ def stack_size(file: FilePath) -> int | None:
 def cloud_key(keys: Collection[str]) -> str:
     """The name of the array that holds the coordinates."""
     for key in keys if len(keys) == 1 else _CLOUD_KEYS:
-        if key in keys:
+        if key in keys and key != "label":
             return key
     found = ", ".join(repr(key) for key in list(keys)[:8]) or "none"
     raise BadFileError(f"no array is called `points` or `data` (it has {found})")
 
 
-def split_channels(array: NDArray[Any]) -> Shape:
-    """Coordinates and any normals of `[..., N, channels]` or `[..., channels, N]`."""
+def check_channels(array: Array | NDArray[Any]) -> None:
+    """Refuse, before it is read, an array of which neither last axis can hold x, y and z."""
     if array.dtype.kind not in "iuf":
         raise BadFileError(f"it holds {array.dtype}; store plain numbers")
+    channels = array.shape[-2] if array.shape[-1] > _MAX_CHANNELS else array.shape[-1]
+    if not 3 <= channels <= _MAX_CHANNELS:
+        raise BadFileError(f"its points have {channels} coordinates, not x, y and z")
+
+
+def split_channels(array: NDArray[Any]) -> Shape:
+    """Coordinates and any normals of `[..., N, channels]` or `[..., channels, N]`."""
+    check_channels(array)
     if array.shape[-1] > _MAX_CHANNELS:
         array = array.swapaxes(-1, -2)
-    if not 3 <= array.shape[-1] <= _MAX_CHANNELS:
-        raise BadFileError(f"its points have {array.shape[-1]} coordinates, not x, y and z")
     rest = array[..., 3:6]
     return Shape(array[..., :3], rest if are_normals(rest) else None)
 

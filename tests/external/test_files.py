@@ -12,7 +12,7 @@ import pytest
 import trimesh
 
 import robench
-from robench.external.contents import read
+from robench.external.cloud_set import read
 from tests import toys
 
 CLOUDS = np.zeros((2, 8, 3), np.float32)

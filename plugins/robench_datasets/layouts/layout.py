@@ -9,7 +9,7 @@ from robench.io import FilePath, Shape, read_shape
 from robench_datasets.common import StoredSplit
 
 
-class Request(NamedTuple):
+class Options(NamedTuple):
     """A dataset's options. `card` names the published dataset that the data is said to be."""
 
     split: StoredSplit = "test"
@@ -21,7 +21,7 @@ class Request(NamedTuple):
     mirrored: bool | None = None
 
 
-class Member(NamedTuple):
+class Sample(NamedTuple):
     """One sample. `files` are all that it is read from, the cloud's own first."""
 
     id: str
@@ -29,21 +29,21 @@ class Member(NamedTuple):
     files: tuple[FilePath, ...]
 
 
-def _read_only_file(member: Member) -> Shape:
-    return read_shape(member.files[0])
+def _read_only_file(sample: Sample) -> Shape:
+    return read_shape(sample.files[0])
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The samples to convert. With `takes_first`, points are stored in an order fit to cut."""
+class Layout:
+    """The samples to convert. With `keep_first_points`, a cloud is cut and not subsampled."""
 
     name: str
     classes: tuple[str, ...]
-    members: list[Member]
+    samples: list[Sample]
     up: Axis | None = None
     mirrored: bool | None = None
-    takes_first: bool = False
+    keep_first_points: bool = False
     pad: bool = False
     part_names: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
-    read: Callable[[Member], Shape] = _read_only_file
+    notes: tuple[str, ...] = ()
+    read: Callable[[Sample], Shape] = _read_only_file

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from robench import Axis
 from robench.io import BadFileError
-from robench_datasets.common import MOST_CLOUDS, MOST_POINTS
+from robench_datasets.common import MAX_CLOUDS, MAX_POINTS
 
-_HIGHEST_INDEX = 2**31 - 1
 _PER_SAMPLE = ("points", "labels", "ids", "normals", "parts")
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class StoredClouds:
     """What one or more files hold. `up` and `mirrored` are None where they do not tell.
 
     Clouds that were converted are already cut to size and normalised; only they have a `scale`.
@@ -33,13 +32,13 @@ class Contents:
     classes: tuple[str, ...]
     part_names: tuple[str, ...]
     up: Axis | None
-    remarks: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     scale: float | None = None
     mirrored: bool | None = None
     checksums: tuple[str, ...] = ()
     keep_all_points: bool = False
 
-    def traits(self) -> dict[str, object]:
+    def shared_properties(self) -> dict[str, object]:
         """What files must share to be read as one dataset."""
         return {
             "number of points in a cloud": self.points.shape[1],
@@ -57,8 +56,8 @@ class Contents:
         taken.setdefault("ids", rows.astype(np.str_))
         return replace(self, **taken)
 
-    def followed_by(self, others: Sequence[Self]) -> Self:
-        """These samples and then the others', which have the same `traits`."""
+    def concatenated(self, others: Sequence[Self]) -> Self:
+        """These samples and then the others', which have the same `shared_properties`."""
         joined: dict[str, Any] = {
             field: np.concatenate([array, *(getattr(other, field) for other in others)])
             for field, array in self.arrays().items()
@@ -71,18 +70,8 @@ class Contents:
 
 
 def check_size(count: int, size: int, points_so_far: int = 0) -> None:
-    if count > MOST_CLOUDS or points_so_far + count * size > MOST_POINTS:
+    if count > MAX_CLOUDS or points_so_far + count * size > MAX_POINTS:
         raise BadFileError(
             f"{count:,} clouds of {size:,} points take the dataset past the limit of "
-            f"{MOST_CLOUDS:,} clouds or {MOST_POINTS:,} points in all; store a part of it"
+            f"{MAX_CLOUDS:,} clouds or {MAX_POINTS:,} points in all; store a part of it"
         )
-
-
-def indices(values: NDArray[Any], key: str) -> NDArray[np.int64]:
-    """Labels or part numbers, as whole numbers from 0."""
-    if values.dtype.kind not in "iuf":
-        raise BadFileError(f"`{key}` holds {values.dtype}; store whole numbers from 0")
-    is_index = (values >= 0) & (values <= np.int64(_HIGHEST_INDEX)) & (values == values.round())
-    if not is_index.all():
-        raise BadFileError(f"`{key}` holds {values[~is_index][0]}; store whole numbers from 0")
-    return np.asarray(values, np.int64)

@@ -1,4 +1,4 @@
-"""Blueprints of objects that are round about the z axis. Each is about one unit tall or wide."""
+"""Generators of objects that are round about the z axis. Each is about one unit tall or wide."""
 
 import math
 from itertools import pairwise

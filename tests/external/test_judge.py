@@ -121,6 +121,7 @@ def test_shuffled_points_of_which_a_few_moved_are_put_back_in_order(judge, data)
     np.testing.assert_allclose(samples.l2, 0.02, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_compact_shape_is_found_under_noise_as_large_as_itself(judge):
     random = np.random.default_rng(0)
     clean = random.normal(size=(3, 256, 3)) * np.array([0.3, 0.3, 0.06])[:, None, None]
@@ -155,7 +156,7 @@ def test_clean_clouds_take_labels_from_their_own_file(judge, other, caplog):
     np.save("labels.npy", 1 - other.labels)
     results = judge(other.points, clean=other.points, labels="labels.npy", up="z", dataset=None)
     assert results.table().clean_accuracy.tolist() == [0.2]
-    assert "most clean clouds are classed wrongly" in caplog.text
+    assert "most clean clouds are misclassified" in caplog.text
 
 
 def test_resampled_clouds_are_judged_on_trust_only(judge, data, other, pushed, caplog):

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from robench import RobenchError
 from robench.io import HDF5_SUFFIXES, FilePath, folder_of, size_of
+from robench_datasets.layouts.layout import Options
 from robench_datasets.layouts.naming import SPLIT_WORD
-from robench_datasets.stored.contents import Contents
-from robench_datasets.stored.reader import holds_one_cloud, read
+from robench_datasets.stored.clouds import StoredClouds
 from robench_datasets.stored.sidecars import listed_files
+from robench_datasets.stored.stacks import holds_one_cloud, read_stack
 
-_MOST_NAMES_SHOWN = 4
+_MAX_NAMES_SHOWN = 4
 
 
 def holds_hdf5(path: Path) -> bool:
@@ -46,18 +47,19 @@ def files_of(found: list[FilePath], split: str) -> list[FilePath]:
     return sorted(files, key=lambda file: (len(file.stem), file.name))
 
 
-def read_series(files: list[FilePath]) -> Contents:
-    pieces: list[Contents] = []
+def read_series(files: list[FilePath], options: Options) -> StoredClouds:
+    pieces: list[StoredClouds] = []
     for file in files:
-        pieces.append(read(file, points_so_far=sum(piece.points.size // 3 for piece in pieces)))
-        for trait, value in pieces[0].traits().items():
-            if pieces[-1].traits()[trait] != value:
+        points_so_far = sum(piece.points.size // 3 for piece in pieces)
+        pieces.append(read_stack(file, options, points_so_far))
+        for name, value in pieces[0].shared_properties().items():
+            if pieces[-1].shared_properties()[name] != value:
                 raise RobenchError(
-                    f"{file}: it differs from {files[0].name} in its {trait}; name one file"
+                    f"{file}: it differs from {files[0].name} in its {name}; name one file"
                 )
     first, *rest = pieces
     name = _series_name(files[0]) or "hdf5"
-    return replace(first.followed_by(rest), name=name) if rest else first
+    return replace(first.concatenated(rest), name=name) if rest else first
 
 
 def _series_name(file: FilePath) -> str:
@@ -80,5 +82,5 @@ def _check_complete(listing: FilePath, files: list[FilePath]) -> None:
 
 
 def _some(files: list[FilePath]) -> str:
-    names = ", ".join(file.name for file in files[:_MOST_NAMES_SHOWN])
-    return names + (", ..." if len(files) > _MOST_NAMES_SHOWN else "")
+    names = ", ".join(file.name for file in files[:_MAX_NAMES_SHOWN])
+    return names + (", ..." if len(files) > _MAX_NAMES_SHOWN else "")
