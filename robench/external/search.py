@@ -62,11 +62,8 @@ class Matcher:
             samples[row] = sample
             ordered.extend([cloud])
         unmatched = np.flatnonzero(samples == NOT_FOUND).tolist()
-        """Each cloud's sample, and the clouds with row `i` as point `i`.
-
-        Where several samples match equally well, the `expected` one is taken.
-        """
-        # is of this data, a correlation beyond chance is enough for the rest.
+        # A large perturbation hides most of a compact shape. Once most clouds have shown that the
+        # file is of this data, a correlation beyond chance is enough for the rest.
         if 2 * len(unmatched) <= len(clouds):
             beyond_chance = min(_MIN_CORRELATION, _DEVIATIONS / len(self._rows) ** 0.5)
             again = self._find(clouds.only(unmatched), to_z_up, expected[unmatched], beyond_chance)
@@ -108,7 +105,7 @@ class Matcher:
         return KDTree(self._clean.reshape(-1, 3), balanced_tree=False, compact_nodes=False)
 
     def _votes(self, cloud: Cloud) -> Counter[int]:
-        """For each sample, how many of some of the cloud's points it has."""
+        """For each sample, how many of the cloud's probed points it contains."""
         probes = np.nan_to_num(cloud[_spread(len(cloud), _POINTS_LOOKED_UP)])
         twins = self._tree.query_ball_point(probes, ROUNDING, p=np.inf)
         return Counter(sample for each in twins for sample in {row // self._size for row in each})

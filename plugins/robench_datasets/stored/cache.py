@@ -27,11 +27,11 @@ logger = logging.getLogger("robench")
 
 
 def cached(
-    options: object, facts: object, sources: Iterable[FilePath], make: Callable[[], StoredClouds]
+    key: object, facts: object, sources: Iterable[FilePath], make: Callable[[], StoredClouds]
 ) -> StoredClouds:
-    """One entry for each `options`, replaced when the source files or `facts` about them change."""
+    """One entry for each `key`, replaced when the source files or `facts` about them change."""
     folder = Path(os.environ.get("ROBENCH_CACHE") or user_cache_path("robench")).expanduser()
-    entry = folder / "datasets" / f"{_digest(options)[:32]}.npz"
+    entry = folder / "datasets" / f"{_digest(key)[:32]}.npz"
     stamp = _digest([_code_digest(), facts, *map(_stamp, sources)])
     # An entry that is missing or damaged is simply made again.
     with suppress(*_DAMAGE), entry.open("rb") as file, np.load(file) as stored:
