@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from robench.base.hookspecs import hookimpl as hookimpl
     from robench.base.progress import Progress as Progress
     from robench.base.text import text_of as text_of
+    from robench.base.trainable import Trainable as Trainable
     from robench.base.verdicts import Verdicts as Verdicts
     from robench.external.command import judge as judge
     from robench.leaderboard.publishing import publish as publish
@@ -68,6 +69,7 @@ _HOMES = {
     "RobenchError": "base.errors",
     "Surrogate": "toolkit.surrogate",
     "Threat": "threats.threat",
+    "Trainable": "base.trainable",
     "Trained": "training.card",
     "Verdicts": "base.verdicts",
     "about": "base.about",

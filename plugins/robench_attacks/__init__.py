@@ -60,10 +60,3 @@ def robench_rankings() -> dict[str, Callable[..., Any]]:
     from robench_attacks import rankings
 
     return {"gradient": rankings.gradient, "random": rankings.random}
-
-
-@robench.hookimpl
-def robench_commands() -> dict[str, Callable[..., Any]]:
-    from robench_attacks.commands import train_autoencoder
-
-    return {"train-autoencoder": train_autoencoder}

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from robench import Batch, Model, Threat, about
-from robench_attacks.autoencoder import load_autoencoder
+from robench import Batch, Model, Threat, Trainable, about
+from robench_attacks.autoencoder import load_autoencoder, setup_training
 from robench_attacks.second_view import fool_both
 
 
@@ -17,6 +17,7 @@ from robench_attacks.second_view import fool_both
     changes="moves",
     targeted=True,
     stops_early=True,
+    trainable=Trainable(setup_training, option="autoencoder", dataset="modelnet40-random"),
 )
 def advpc(
     model: Model,
@@ -35,7 +36,7 @@ def advpc(
     Under `unbounded` it takes the smaller of the authors' budgets, linf=0.18.
 
     Args:
-        autoencoder: Weights from `robench train-autoencoder`. The shipped ones are for ModelNet40.
+        autoencoder: Weights from `robench train -a advpc`. The shipped ones are for ModelNet40.
         gamma: The share of the loss that is the reconstruction's.
         kappa: The margin that is enough.
         rounds: Restarts.

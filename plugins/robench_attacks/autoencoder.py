@@ -1,6 +1,6 @@
-"""AdvPC's auto-encoder, and its training."""
+"""AdvPC's auto-encoder, and its training loss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,12 @@ from torch import Tensor, nn
 from robench import Dataset, checkpoints, ops, toolkit
 
 _ENCODER, _DECODER = (3, 64, 128, 128, 256, 128), (128, 256, 256)
-_BATCH = 32
-# Most epochs encode this many points, which is four times as quick.
+# The first 80% of the steps encode only this many points, which is four times as fast.
 _FEW_POINTS = 256
 
 
 class Autoencoder(nn.Module):
-    """From a cloud of any size, through 128 pooled features, to `size` points."""
+    """Encodes a cloud of any size as 128 max-pooled features, and decodes `size` points."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -34,7 +33,7 @@ class Autoencoder(nn.Module):
 
 
 def load_autoencoder(path: Path | None) -> nn.Module:
-    """The frozen network of a file, or the shipped one."""
+    """The frozen network from a checkpoint, or the shipped one."""
     stored = checkpoints.load(path) if path else checkpoints.shipped("advpc-autoencoder")
     rows = len(stored.tensors.get("out.bias", range(3)))
     network = Autoencoder(rows // 3)
@@ -42,19 +41,16 @@ def load_autoencoder(path: Path | None) -> nn.Module:
     return toolkit.frozen_copy(network)
 
 
-def reconstruction_error(network: nn.Module, inputs: Tensor, clouds: Tensor) -> Tensor:
-    """The Chamfer distance from each cloud to what the network makes of its input."""
-    return toolkit.chamfer(clouds, network(inputs))
-
-
-def train(data: Dataset, epochs: int, device: torch.device) -> tuple[nn.Module, Iterator[float]]:
-    """Learn to rebuild each cloud, by the Chamfer distance."""
+def setup_training(
+    data: Dataset, options: Mapping[str, Any], device: torch.device
+) -> tuple[nn.Module, Callable[[Tensor, float], Tensor]]:
+    """Learn to reconstruct each cloud, with the Chamfer distance as the loss."""
     clouds = torch.from_numpy(data.points)
-    network = Autoencoder(clouds.shape[1]).to(device)
+    network = Autoencoder(clouds.shape[1])
 
-    def losses(rows: Tensor, epoch: int) -> Tensor:
+    def loss(rows: Tensor, progress: float) -> Tensor:
         targets = clouds[rows].to(device)
-        seen = torch.randperm(clouds.shape[1])[: _FEW_POINTS if epoch < 0.8 * epochs else None]
-        return reconstruction_error(network, targets[:, seen], targets)
+        encoded = torch.randperm(clouds.shape[1])[: _FEW_POINTS if progress < 0.8 else None]
+        return toolkit.chamfer(targets, network(targets[:, encoded]))
 
-    return network, toolkit.fit(network, losses, len(clouds), epochs=epochs, batch=_BATCH)
+    return network, loss

@@ -18,10 +18,3 @@ def robench_defenses() -> dict[str, Callable[..., Any]]:
         "if-defense": if_defense.if_defense,
         "pointguard": pointguard.pointguard,
     }
-
-
-@robench.hookimpl
-def robench_commands() -> dict[str, Callable[..., Any]]:
-    from robench_defenses.commands import train_defense
-
-    return {"train-defense": train_defense}

@@ -1,4 +1,4 @@
-"""When a vote over random subsets cannot be turned (Liu, Jia, Gong, CVPR 2021)."""
+"""The certificate of a majority vote over random subsets (Liu, Jia, Gong, CVPR 2021)."""
 
 from collections.abc import Sequence
 from math import comb, inf
@@ -7,23 +7,23 @@ from scipy.special import betaincinv
 
 from robench import Threat
 
-# The chance that a certificate is wrong.
-_RISK = 1e-4
+# The probability that a certificate is wrong.
+_ALPHA = 1e-4
 
 
-def least_lead(counts: Sequence[int]) -> float:
-    """A lower bound on the leading class's share less any other's, after Clopper and Pearson."""
-    total, risk = sum(counts), _RISK / len(counts)
+def vote_margin_lower_bound(counts: Sequence[int]) -> float:
+    """A Clopper-Pearson lower bound on the top class's share of the votes minus the second's."""
+    total, alpha = sum(counts), _ALPHA / len(counts)
     first, second = sorted([*counts, 0], reverse=True)[:2]
-    low = betaincinv(first, total - first + 1, risk)
-    return float(low - min(betaincinv(second + 1, total - second, 1 - risk), 1 - low))
+    low = betaincinv(first, total - first + 1, alpha)
+    return float(low - min(betaincinv(second + 1, total - second, 1 - alpha), 1 - low))
 
 
-def most_sway(threat: Threat, size: int, subset: int) -> float:
-    """The largest lead, on a cloud of `size` points, that an attack within the threat can undo.
+def max_margin_change(threat: Threat, size: int, subset: int) -> float:
+    """How far an attack within the threat can lower that margin, on a cloud of `size` points.
 
-    Only subsets of untouched points must vote as before. The rest may all have been for the
-    leader, and may all be for its rival now.
+    Only subsets of unchanged points must vote as before. In the worst case all other subsets
+    voted for the top class, and now vote for the second.
     """
     if threat.unbounded or size < subset:
         return inf
@@ -32,7 +32,7 @@ def most_sway(threat: Threat, size: int, subset: int) -> float:
     def share(points: int) -> float:
         return comb(max(points, 0), subset) / comb(size, subset)
 
-    # No more than about 5% can be added, so a larger limit need not be counted out.
+    # Nothing is certified beyond about 5% of added points, so a larger limit can be capped.
     added = min(threat.added or 0, size)
     return max(
         share(size - dropped + added) - 2 * share(size - dropped - moved) + 1

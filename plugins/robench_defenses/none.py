@@ -1,4 +1,4 @@
-"""The bare victim."""
+"""No defense."""
 
 from torch import Tensor
 

@@ -9,28 +9,41 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from robench import Dataset, Draws, RobenchError, Threat, about
+from robench import Dataset, Draws, RobenchError, Threat, Trainable, about
 from robench.checkpoints import Checkpoint
-from robench_defenses.certificate import least_lead, most_sway
-from robench_defenses.networks.subset_classifier import SUBSET, SubsetClassifier
-from robench_defenses.networks.weights import frozen
+from robench_defenses.certificate import max_margin_change, vote_margin_lower_bound
+from robench_defenses.networks.subset_classifier import (
+    SUBSET_SIZE,
+    SubsetClassifier,
+    setup_training,
+)
+from robench_defenses.networks.weights import load_network
 
 
 def _certify(
     points: Tensor, model: Any, draws: Draws, threat: Threat, options: Mapping[str, Any]
 ) -> Tensor:
-    proven = torch.full((len(points),), -1)
-    if (sway := most_sway(threat, points.shape[1], SUBSET)) >= 1:
-        return proven
+    """The certified class of each cloud, or -1."""
+    certified = torch.full((len(points),), -1)
+    if (max_change := max_margin_change(threat, points.shape[1], SUBSET_SIZE)) >= 1:
+        return certified
     for row, cloud in enumerate(points):
-        logits = _ballots(cloud[None], model, draws[[row]], options["proof"], options["weights"])
+        logits = _subset_logits(
+            cloud[None], model, draws[[row]], options["proof"], options["weights"]
+        )
         counts = logits[0].argmax(1).bincount(minlength=logits.shape[2])
-        if least_lead(counts.tolist()) > sway:
-            proven[row] = counts.argmax()
-    return proven
+        if vote_margin_lower_bound(counts.tolist()) > max_change:
+            certified[row] = counts.argmax()
+    return certified
 
 
-@about(citation="Liu, Jia, Gong, PointGuard, CVPR 2021", certifies=_certify)
+@about(
+    citation="Liu, Jia, Gong, PointGuard, CVPR 2021",
+    certifies=_certify,
+    trainable=Trainable(
+        setup_training, dataset="modelnet40-random", epochs=80, batch_size=128, lr=1e-2
+    ),
+)
 def pointguard(
     points: Tensor,
     model: Any,
@@ -40,27 +53,29 @@ def pointguard(
     proof: PositiveInt = 10000,
     weights: Path | None = None,
 ) -> Tensor:
-    """Let random subsets of 16 points vote. Its own small PointNet takes the victim's place.
+    """Classify by a majority vote of random 16-point subsets. Its own PointNet replaces the victim.
 
     It certifies against limits on the counts `moved`, `added` and `dropped`: see the column
     `certified_accuracy`. An attack's gradient is that of the mean softmax.
 
     Args:
-        votes: The subsets that decide an answer.
-        proof: The subsets from which a certificate is worked out.
-        weights: A network from `robench train-defense pointguard`, in place of the shipped one.
+        votes: The number of subsets that vote on a prediction.
+        proof: The number of subsets from which a certificate is computed.
+        weights: A checkpoint from `robench train -f pointguard`, to use instead of the shipped one.
     """
-    logits = _ballots(points, model, draws, votes, weights)
+    logits = _subset_logits(points, model, draws, votes, weights)
     soft = logits.log_softmax(2).logsumexp(1)
     counts = one_hot(logits.argmax(2), logits.shape[2]).sum(1)
-    # Under one vote in all, the softmax only breaks ties, and ranks the classes that got none.
-    tallies = torch.logaddexp(counts.log(), soft.detach().log_softmax(1) - 1)
-    return tallies + (soft - soft.detach())
+    # The softmax adds less than one vote, so it only breaks ties and ranks classes with no votes.
+    log_votes = torch.logaddexp(counts.log(), soft.detach().log_softmax(1) - 1)
+    return log_votes + (soft - soft.detach())
 
 
-def _ballots(points: Tensor, model: Any, draws: Draws, count: int, weights: Path | None) -> Tensor:
+def _subset_logits(
+    points: Tensor, model: Any, draws: Draws, count: int, weights: Path | None
+) -> Tensor:
     """Each subset's logits `[B, count, classes]`, in the order of the victim's classes."""
-    network = frozen(_build, "pointguard", weights, points.device)
+    network = load_network(_build, "pointguard", weights, points.device)
     logits = network(points, subsets(points.shape[1], count, draws))
     own, wanted = ([*map(Dataset.plain_name, each.classes)] for each in (network, model))
     if own and wanted and set(wanted) <= set(own):
@@ -68,7 +83,7 @@ def _ballots(points: Tensor, model: Any, draws: Draws, count: int, weights: Path
     if own or wanted or logits.shape[2] != model.class_count:
         raise RobenchError(
             "PointGuard's network does not know the victim's classes by name; train one on your "
-            "data with `robench train-defense pointguard -d DATA`, and give it as weights=FILE"
+            "data with `robench train -f pointguard -d DATA`, and give it as weights=FILE"
         )
     return logits
 
@@ -76,7 +91,7 @@ def _ballots(points: Tensor, model: Any, draws: Draws, count: int, weights: Path
 def subsets(size: int, count: int, draws: Draws) -> Tensor:
     """Uniform subsets of 16 of `size` points, `[B, count, 16]`, by Floyd's algorithm."""
     chosen: list[Tensor] = []
-    for last in range(max(0, size - SUBSET), size):
+    for last in range(max(0, size - SUBSET_SIZE), size):
         pick = draws.integers(last + 1, count)
         chosen.append(pick.where((torch.stack(chosen) != pick).all(0), last) if chosen else pick)
     return torch.stack(chosen, 2)

@@ -13,8 +13,9 @@ def sor(
     """Delete the points that lie unusually far from their neighbours.
 
     Args:
-        k: The neighbours over which a point's distance is averaged.
-        alpha: A point stays if that is at most `alpha` standard deviations over the cloud's mean.
+        k: The number of neighbours over which a point's distance is averaged.
+        alpha: A point is kept if that average is at most `alpha` standard deviations above the
+            cloud's mean.
         squared: Average squared distances, as IF-Defense's code does.
     """
     spreads = toolkit.spread(points.detach().double(), k, squared=squared)

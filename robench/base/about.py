@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError
 
 from robench.base.errors import RobenchError
+from robench.base.trainable import Trainable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Access = Literal["gradients", "scores", "labels", "none"]
@@ -31,6 +32,7 @@ class About(BaseModel):
     stops_early: bool = False
     refuses: Callable[..., str | None] | None = None
     certifies: Callable[..., Any] | None = None
+    trainable: InstanceOf[Trainable] | None = None
     order_dependent: bool | None = None
     summary: Summary = "mean"
     shown: Shown = "always"
@@ -47,6 +49,7 @@ def about(
     stops_early: bool = False,
     refuses: Callable[..., str | None] | None = None,
     certifies: Callable[..., Any] | None = None,
+    trainable: Trainable | None = None,
     order_dependent: bool | None = None,
     summary: Summary = "mean",
     shown: Shown = "always",
@@ -68,6 +71,8 @@ def about(
             returns None. It is asked before the run.
         certifies: Defenses: `certifies(points, model, draws, threat, options)` gives the class
             that is proven for each clean cloud throughout the threat, or -1.
+        trainable: Defenses and attacks: a `Trainable`, with which `robench train` trains the
+            network that it uses.
         order_dependent: Victims: whether the order of the points matters. Left out, it is found
             by trial.
         summary: Metrics: `rate` (a share, with its interval), `mean` (over all samples) or

@@ -13,75 +13,119 @@ from click.exceptions import Exit
 @click.option(
     "-v",
     "--victim",
-    required=True,
     metavar="VICTIM",
-    help="A name, or my_model.py:Net. From scratch, unless given weights=FILE or weights=shipped.",
+    help="A victim to train, such as pointnet or my_model.py:Net. It starts from scratch, unless "
+    "it is given weights, as in pointnet:weights=shipped.",
+)
+@click.option(
+    "-f",
+    "--defense",
+    metavar="DEFENSE",
+    help="A defense whose network to train, such as dup-net.",
+)
+@click.option(
+    "-a", "--attack", metavar="ATTACK", help="An attack whose network to train, such as advpc."
 )
 @click.option(
     "-d",
     "--dataset",
-    required=True,
     metavar="DATASET",
-    help="A dataset's name, or a path. Its split is train unless you say otherwise.",
+    help="The training data, such as modelnet40-random or train.h5. Its train split is used unless "
+    "you name another. A victim needs this option; a defense or an attack may have a default.",
 )
 @click.option(
     "--out",
-    required=True,
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="The .safetensors file to write.",
+    help="The checkpoint to write, such as mine.safetensors.  [default: NAME.safetensors]",
 )
 @click.option(
     "--test",
     metavar="DATASET",
-    help="The data for the card's accuracy. Without it, a tenth of -d is held out.",
+    help="The data to measure a victim's accuracy on, such as test.h5. Without it, a tenth of the "
+    "training data is held out.",
 )
 @click.option(
-    "--epochs", type=click.IntRange(1), default=100, metavar="N", help="Passes over the data."
+    "--epochs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The number of passes over the data, such as 20.  [default for a victim: 100]",
 )
 @click.option(
-    "--batch-size", type=click.IntRange(2), default=48, metavar="N", help="Samples in one step."
+    "--batch-size",
+    type=click.IntRange(2),
+    metavar="N",
+    help="The number of samples in a step, such as 16.  [default for a victim: 48]",
 )
-@click.option("--lr", type=float, default=1.5e-3, metavar="RATE", help="The highest learning rate.")
+@click.option(
+    "--lr",
+    type=float,
+    metavar="RATE",
+    help="The peak learning rate, such as 5e-4.  [default for a victim: 0.0015]",
+)
 @click.option(
     "--points",
     type=click.IntRange(1),
     metavar="N",
-    help="Train on N random points of each cloud, but for the last fifth of the steps.",
+    help="Train a victim on N random points of each cloud, such as 256, which is faster. The last "
+    "fifth of the steps uses whole clouds.",
 )
 @click.option(
     "--limit",
     type=click.IntRange(1),
     metavar="N",
-    help="Take N samples of -d, in proportion to class size.",
+    help="Use only N samples of the training data, such as 1000, in proportion to class size.",
 )
 @click.option(
-    "--adversarial", metavar="THREAT", help="Train on PGD's clouds under it, such as linf=0.05."
+    "--adversarial",
+    metavar="THREAT",
+    help="Train a victim adversarially, with PGD under a threat such as linf=0.05.",
 )
 @click.option(
-    "--attack-steps", type=click.IntRange(1), default=7, metavar="N", help="PGD's steps on a batch."
+    "--attack-steps",
+    type=click.IntRange(1),
+    default=7,
+    metavar="N",
+    help="The number of PGD steps on each batch of adversarial training, such as 3.",
 )
-@click.option("--seed", default=0, help="Decides the first weights and every random draw.")
-@click.option("--device", default="auto", help="cpu, cuda, cuda:1 or auto.")
 @click.option(
-    "--force", is_flag=True, help="Replace a checkpoint, or the saved state of a different run."
+    "--seed",
+    default=0,
+    metavar="N",
+    help="The seed of the initial weights and of every random draw, such as 1.",
+)
+@click.option(
+    "--device",
+    default="auto",
+    metavar="DEVICE",
+    help="The device to train on, such as cpu, cuda or cuda:1. 'auto' takes a GPU if there is one.",
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace an existing checkpoint, or the saved state of a different run, for example "
+    "after you change --lr.",
 )
 def train(**choices: Any) -> None:
-    """Train a victim, and write a checkpoint that -v VICTIM:weights=FILE loads.
+    """Train a victim, or the network of a defense or an attack.
 
-    If it is stopped, the same command goes on from the last saved state.
+    Give one of -v, -f and -a. A defense or an attack has its own defaults for the dataset, the
+    epochs, the batch size and the learning rate. If the run is interrupted, the same command
+    resumes it.
 
     \b
-    Example:
+    Examples:
       robench train -v pointnet2:radius=0.1 -d train.h5 --test test.h5 --out mine.safetensors
+      robench train -f dup-net
+      robench train -a advpc -d train.h5
     """
-    from robench.training.command import train as train_victim
+    from robench.training import command
 
     try:
-        # Whatever a plugin prints is not the result.
+        # Only the result goes to standard output, whatever a plugin prints.
         with redirect_stdout(sys.stderr):
-            trained = train_victim(**choices)
+            trained = command.train(**choices)
     except KeyboardInterrupt:
-        click.echo("\nStopped. The same command goes on from the last saved state.", err=True)
+        click.echo("\nStopped. The same command resumes from the last saved state.", err=True)
         raise Exit(130) from None
     click.echo(str(trained))

@@ -19,7 +19,6 @@ from robench.toolkit.budget import (
     typical_step,
 )
 from robench.toolkit.descent import Adam, ProjectedAdam
-from robench.toolkit.fitting import fit, train_to_file
 from robench.toolkit.neighbours import outliers, spread, tangential, to_neighbours
 from robench.toolkit.probing import probe
 from robench.toolkit.search import minimise, search_weight
@@ -52,7 +51,6 @@ __all__ = [
     "dropped",
     "estimate_normals",
     "feasible_gradient",
-    "fit",
     "frozen_copy",
     "gaps",
     "gradient_norms",
@@ -82,7 +80,6 @@ __all__ = [
     "to_neighbours",
     "top_points",
     "total_shift",
-    "train_to_file",
     "typical_step",
     "wilson_interval",
 ]

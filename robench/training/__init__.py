@@ -1,1 +1,1 @@
-"""Training a victim: `robench train` and `robench.train`."""
+"""`robench train` and `robench.train`: training a victim, or a defense's or attack's network."""

@@ -1,4 +1,4 @@
-"""The attack that adversarial training makes on each batch."""
+"""The attack of adversarial training."""
 
 import numpy as np
 import torch
@@ -11,17 +11,17 @@ from robench.toolkit import ascend, steepest
 from robench.toolkit.batch import Batch
 from robench.toolkit.model import Model
 
-# The length of all steps together, in budgets: 7 steps of 0.01 at linf=0.05, as in ModelNet40-C.
-_TRAVEL = 1.4
+# The sum of all step sizes, relative to the budget. ModelNet40-C takes 7 x 0.01 at linf=0.05.
+_TOTAL_STEP_SIZE = 1.4
 
 
 def attacked(
     network: nn.Module, points: Tensor, labels: Tensor, threat: Threat, steps: int
 ) -> Tensor:
-    """PGD from a random start, against the network as it now is in eval mode."""
+    """PGD from a random start, against the current weights in eval mode."""
     frozen, rows = frozen_copy(network), np.arange(len(points))
     ids = tuple(map(str, rows))
-    # It counts as random so that the last step is taken, with no pass to pick the best.
+    # Marked as random, so that `ascend` returns its last step and spends no pass to find the best.
     model = Model(
         True,
         1,
@@ -36,4 +36,6 @@ def attacked(
     if threat.moved is None:
         fractions = torch.rand_like(points)
         start = points + fractions * steepest(threat, torch.randn_like(points), points=points)
-    return ascend(model, batch, threat, steps=steps, step_size=_TRAVEL / steps, start=start)
+    return ascend(
+        model, batch, threat, steps=steps, step_size=_TOTAL_STEP_SIZE / steps, start=start
+    )

@@ -1,4 +1,4 @@
-"""Random changes to training clouds. The draws come from torch's CPU generator, on any device."""
+"""Data augmentation for victims. It draws from torch's CPU generator, whatever the device."""
 
 import math
 
@@ -8,28 +8,29 @@ from torch import Tensor
 from robench import ops
 
 DESCRIPTION = (
-    "shuffle; mirrors and quarter turns about z, any angle for a fifth; axis scales 0.8 to 1.25; "
-    "scale 0.85 to 1.15; shift 0.1; of the batches of whole clouds, a quarter cut to 3/4 farthest "
-    "points and an eighth to 9/16 random ones"
+    "Points are shuffled. A quarter of the batches keep their 3/4 farthest points, and an eighth "
+    "keep 9/16 random ones. Clouds are mirrored and rotated about z by a multiple of 90 degrees "
+    "(a fifth by any angle), scaled by 0.8 to 1.25 along each axis and by 0.85 to 1.15 overall, "
+    "and translated by up to 0.1."
 )
 
 
-def shuffled(points: Tensor, keep: int | None = None) -> Tensor:
-    """Each cloud `[B, N, 3]` in a random order, cut to `keep` points."""
+def shuffle(points: Tensor, keep: int | None = None) -> Tensor:
+    """Each cloud `[B, N, 3]` in a random order, and only its first `keep` points."""
     order = torch.rand(points.shape[:2]).argsort(dim=1)[:, :keep]
     return ops.gather(points, order.to(points.device))
 
 
-def thinned(points: Tensor) -> Tensor:
-    """Shuffled clouds, now and then with fewer points."""
-    luck, size = float(torch.rand(())), points.shape[1]
-    if luck < 1 / 4:
+def subsample(points: Tensor) -> Tensor:
+    """For some batches, fewer points: the farthest ones, or the first of the shuffled clouds."""
+    draw, size = float(torch.rand(())), points.shape[1]
+    if draw < 1 / 4:
         return ops.gather(points, ops.farthest_points(points, math.ceil(size * 3 / 4)))
-    return points[:, : math.ceil(size * 9 / 16)] if luck < 3 / 8 else points
+    return points[:, : math.ceil(size * 9 / 16)] if draw < 3 / 8 else points
 
 
-def posed(points: Tensor) -> Tensor:
-    """Each cloud mirrored, turned about z, stretched and shifted."""
+def random_affine(points: Tensor) -> Tensor:
+    """Each cloud randomly mirrored, rotated about z, scaled and translated."""
     count = len(points)
     quarters = torch.randint(4, (count,)) * math.pi / 2
     angle = torch.where(torch.rand(count) < 1 / 5, _uniform(0, math.tau, count), quarters)

@@ -1,6 +1,5 @@
-"""What a checkpoint records of its training. It names no local path."""
+"""The card: what a checkpoint records about its training. It holds no local path."""
 
-import inspect
 import json
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,11 +8,9 @@ from typing import Any
 
 from torch import nn
 
+from robench.base.data import Dataset
 from robench.base.errors import RobenchError
-from robench.checkpoints import Frame, frame_of
-from robench.components.component import Configured
 from robench.components.fingerprint import fingerprint
-from robench.training import augmentation
 from robench.training.loop import Trainer
 
 
@@ -25,73 +22,81 @@ class Trained:
         path: The checkpoint.
         network: The trained network, on the CPU, frozen and in eval mode.
         card: The `training` part of the checkpoint's card.
+        usage: The command-line option that loads it, such as `-f dup-net:weights=FILE`. It is
+            empty for a victim.
     """
 
     path: Path
     network: nn.Module
     card: dict[str, Any]
+    usage: str = ""
 
     @property
-    def accuracy(self) -> float:
-        """The share of the test samples that it gets right."""
-        return self.card["accuracy"]["right"] / self.card["accuracy"]["samples"]
+    def accuracy(self) -> float | None:
+        """A victim's accuracy on the test samples. Other networks have none."""
+        score = self.card.get("accuracy")
+        return score["right"] / score["samples"] if score else None
 
     def __str__(self) -> str:
-        score = self.card["accuracy"]
-        data = f"{'held out of ' if score['held_out'] else 'in '}{score['dataset']['name']}"
+        if not (score := self.card.get("accuracy")):
+            loss = f"{self.card['loss']:.4g}"
+            return f"{self.path}: the loss in the last epoch was {loss}. Use it with {self.usage}"
+        data = f"{'held out of' if score['held_out'] else 'of'} {score['dataset']['name']}"
         return (
-            f"{self.path}: {self.card['victim']} gets {score['right']:,} right of "
-            f"{score['samples']:,} {data} ({self.accuracy:.1%})"
+            f"{self.path}: {self.card['victim']} correctly classifies {score['right']:,} of "
+            f"{score['samples']:,} samples {data} ({self.accuracy:.1%})"
         )
 
 
 def architecture_options(network: nn.Module) -> dict[str, Any]:
+    """The options that a network wants back when its checkpoint is loaded."""
     try:
         return json.loads(json.dumps(dict(getattr(network, "architecture_options", {}))))
     except (TypeError, ValueError) as error:
         raise RobenchError(f"architecture_options must hold JSON values ({error})") from None
 
 
-def frame(network: nn.Module) -> Frame:
-    return frame_of(network) or Frame()
+def describe_dataset(data: Dataset, samples: int) -> dict[str, Any]:
+    return {
+        "name": data.name,
+        "fingerprint": data.fingerprint,
+        "samples": samples,
+        "points": data.points.shape[1],
+        "note": data.note,
+    }
 
 
-def planned(victim: Configured, trainer: Trainer) -> dict[str, Any]:
-    """The card but for the accuracy. The network must still have its first weights."""
-    network, loss = trainer.network, "Cross-entropy."
-    if own_loss := getattr(network, "training_loss", None):
-        loss = (inspect.getdoc(own_loss) or "The victim's own.").splitlines()[0]
-    learning = [name for name, weight in network.named_parameters() if weight.requires_grad]
-    options = victim.shown_options
-    recipe = trainer.recipe.described(len(trainer.samples)) | {
-        "loss": loss,
-        "augmentation": augmentation.DESCRIPTION,
-        "device": trainer.device.type,
-        "precision": "bfloat16" if trainer.uses_bfloat16 else "float32",
-        "victim_options": {
-            # A path may come as plain text too.
-            name: Path(text).name
-            for name, text in options.items()
-            if victim.options[name] is not None
-        },
-        "first_weights": fingerprint(dict(network.state_dict()), learning)[:16],
+def initial_card(trainer: Trainer) -> dict[str, Any]:
+    """The card without the results. Call it before training, as it hashes the initial weights."""
+    network, subject, kind = trainer.network, trainer.subject, trainer.subject.component.kind
+    trainable = [name for name, weight in network.named_parameters() if weight.requires_grad]
+    # Any option may be a path, even one that is typed as text.
+    options = {
+        name: Path(text).name
+        for name, text in subject.shown_options.items()
+        if subject.options[name] is not None
     }
     return {
-        "victim": victim.component.name,
-        "dataset": trainer.samples.described(),
-        "recipe": recipe,
-        "up": frame(network).up,
-        "mirrored": frame(network).mirrored,
+        kind: subject.component.name,
+        "dataset": describe_dataset(trainer.data, len(trainer.rows)),
+        "recipe": {
+            **trainer.recipe.for_card(trainer.steps),
+            **trainer.describe(),
+            "device": trainer.device.type,
+            f"{kind}_options": options,
+            "first_weights": fingerprint(dict(network.state_dict()), trainable)[:16],
+        },
         "versions": {name: version(name) for name in ("robench", "torch")},
     }
 
 
-def identity(card: dict[str, Any], network: nn.Module) -> dict[str, Any]:
-    """All that a saved state must share with the run that goes on from it."""
-    dataset = card["dataset"]
+def run_identity(trainer: Trainer, card: dict[str, Any]) -> dict[str, Any]:
+    """The values that must be equal for a run to resume from a saved state."""
+    dataset, kind = card["dataset"], trainer.subject.component.kind
     return {
-        "victim": card["victim"],
-        "architecture": architecture_options(network),
+        kind: card[kind],
+        "architecture": architecture_options(trainer.network),
         "data": f"{dataset['samples']} samples of {dataset['fingerprint'][:16]}",
-        **card["recipe"],
+        # The augmentation is no choice, and its description is only prose.
+        **{key: value for key, value in card["recipe"].items() if key != "augmentation"},
     }

@@ -2,38 +2,41 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from robench import checkpoints
 from robench.base import crashes, locks
 from robench.base.errors import RobenchError
 from robench.base.plugins import Plugins
 from robench.base.progress import Progress
-from robench.components.catalog import Catalog, read_dataset
-from robench.models.adapter import Adapted
+from robench.base.specs import parse_spec
+from robench.components.catalog import Catalog, Use, read_dataset
+from robench.components.component import Configured, Kind
 from robench.tensors.devices import find_device
-from robench.tensors.isolation import isolated
-from robench.tensors.networks import classes_of
 from robench.threats.threat import Threat
-from robench.training import inputs
-from robench.training.card import Trained, architecture_options, frame, identity, planned
-from robench.training.loop import Trainer, seed_for
+from robench.training.card import Trained, initial_card, run_identity
+from robench.training.declared import DeclaredTrainer, trainable_of
+from robench.training.loop import Trainer
 from robench.training.recipe import Recipe
 from robench.training.state import SavedState
+from robench.training.victim import VictimTrainer
+
+_FLAGS = {"victim": "-v", "defense": "-f", "attack": "-a"}
+_DECLARED_DEFAULTS = ("epochs", "batch_size", "lr", "weight_decay")
 
 
 def train(
-    victim: Any,
-    dataset: Any,
-    out: str | Path,
+    victim: Any = None,
+    dataset: Any = None,
+    out: str | Path | None = None,
     *,
+    defense: Any = None,
+    attack: Any = None,
     test: Any = None,
-    epochs: int = 100,
-    batch_size: int = 48,
-    lr: float = 1.5e-3,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
     points: int | None = None,
     limit: int | None = None,
     adversarial: Threat | str | None = None,
@@ -44,90 +47,121 @@ def train(
     plugins: Iterable[str | Path] = (),
     progress: bool = True,
 ) -> Trained:
-    """Train a victim, and write its checkpoint. The same call goes on with an unfinished run.
+    """Train a victim, or the network of a defense or an attack, and write its checkpoint.
+
+    Give exactly one of `victim`, `defense` and `attack`. If the run is interrupted, the same call
+    resumes it. A defense or an attack declares its own defaults: see `robench.Trainable`.
 
     Args:
         victim: A name, `my_model.py:Net`, a `torch.nn.Module` (which is copied) or a function
             that returns one.
         dataset: A name, a path or a `Dataset`. Its option `split` is `train` unless it is given.
-        out: The `.safetensors` file to write.
-        test: The dataset for the card's accuracy. Without one, a tenth of `dataset` is held out.
-        epochs: Passes over the data.
-        batch_size: Samples in one step.
-        lr: The highest learning rate.
-        points: Train on this many random points of each cloud, but for the last fifth of the steps.
-        limit: Take this many samples of `dataset`, in proportion to class size.
-        adversarial: Train on PGD's clouds under this threat, such as `"linf=0.05"`.
-        attack_steps: PGD's steps on each batch.
-        seed: Decides the first weights and every random draw.
+            A victim has no default dataset.
+        out: The `.safetensors` file to write. By default it is `NAME.safetensors`.
+        defense: A defense that has a trainable network, as a name or a function.
+        attack: An attack that has a trainable network, as a name or a function.
+        test: Victims: the dataset to measure the accuracy on. Without one, a tenth of `dataset`
+            is held out.
+        epochs: The number of passes over the data. For a victim the default is 100.
+        batch_size: The number of samples in a step. For a victim the default is 48.
+        lr: The peak learning rate. For a victim the default is 0.0015.
+        points: Victims: train on this many random points of each cloud, except in the last fifth
+            of the steps.
+        limit: Use only this many samples of `dataset`, in proportion to class size.
+        adversarial: Victims: train on PGD's clouds under this threat, such as `"linf=0.05"`.
+        attack_steps: The number of PGD steps on each batch of adversarial training.
+        seed: The seed of the initial weights and of every random draw.
         device: `cpu`, `cuda`, `cuda:1` or `auto`.
         force: Replace a finished checkpoint, or the saved state of a different run.
         plugins: Python files to load as plugins.
         progress: Whether to show progress on standard error.
     """
-    recipe = Recipe.checked(
-        epochs=epochs,
-        batch_size=batch_size,
-        lr=lr,
-        points=points,
-        limit=limit,
-        seed=seed,
-        adversarial=adversarial,
-        attack_steps=attack_steps,
-    )
     catalog = Catalog(Plugins(plugins))
-    chosen, reader = catalog.resolve("victim", victim), inputs.training_split(catalog, dataset)
+    subject = _one_of(catalog, {"victim": victim, "defense": defense, "attack": attack})
+    settings = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "limit": limit, "seed": seed}
+    for_victims = {"points": points, "adversarial": adversarial}
+    trainable, defaults = None, {}
+    if victim is None:
+        trainable = trainable_of(subject, catalog)
+        defaults = {name: getattr(trainable, name) for name in _DECLARED_DEFAULTS}
+        dataset = trainable.dataset if dataset is None else dataset
+        if misplaced := _given(for_victims | {"test": test}):
+            raise RobenchError(f"train: {' and '.join(misplaced)} can be set only for a victim")
+    recipe = Recipe.checked(
+        defaults | _given(settings | for_victims) | {"attack_steps": attack_steps}
+    )
+    if dataset is None:
+        raise RobenchError(f"train: name the dataset to train {subject.label} on, with -d DATASET")
+    reader = _training_split(catalog, dataset)
     test_reader = None if test is None else catalog.resolve("dataset", test)
-    found_device, path = find_device(device), Path(out).expanduser()
+    path = Path(f"{subject.component.name}.safetensors" if out is None else out).expanduser()
+    found_device = find_device(device)
 
     with (
-        _claimed(path, force),
+        _locked(path, force),
         Progress(shown=progress) as display,
-        crashes.running(f"the training of {chosen.label} on {reader.label}"),
+        crashes.running(f"the training of {subject.label} on {reader.label}"),
     ):
-        data, test_data = read_dataset(reader), read_dataset(test_reader) if test_reader else None
-        if points and points > (size := data.points.shape[1]):
-            raise RobenchError(f"train: points={points}, but the clouds of {data.name} have {size}")
-        with isolated(seed_for(seed, "weights"), found_device, gradients=False):
-            network = inputs.build(chosen, data).to(found_device)
-            trial = torch.tensor(data.points[:2], device=found_device)
-            logits = inputs.count_logits(network, trial, chosen.label)
-        classes = classes_of(network) or tuple(data.classes)
-        training, testing = inputs.split(data, test_data, limit, classes, logits)
+        data = read_dataset(reader)
+        if trainable:
+            trainer: Trainer = DeclaredTrainer(subject, data, recipe, found_device, trainable)
+        else:
+            test_data = read_dataset(test_reader) if test_reader else None
+            trainer = VictimTrainer(subject, data, recipe, found_device, test_data)
+        card = _train_and_save(trainer, path, force, display)
+    usage = _usage(subject, trainable.option, path) if trainable else ""
+    return Trained(path, trainer.network.cpu().requires_grad_(False), card, usage)
 
-        trainer = Trainer(network, training, recipe, found_device)
-        card = planned(chosen, trainer)
-        state = SavedState(path.with_name(f"{path.name}.unfinished"), identity(card, network))
-        if force:
-            state.discard_unless_ours()
-        display.say(
-            f"Training {chosen.label} on {len(training):,} samples of {data.name}: "
-            f"{trainer.steps:,} steps on {found_device}"
+
+def _train_and_save(trainer: Trainer, path: Path, force: bool, display: Progress) -> dict[str, Any]:
+    """Resume or start the run, write the checkpoint, and return its card."""
+    samples, data = len(trainer.rows), trainer.data
+    if samples < 2:
+        raise RobenchError(f"dataset {data.name}: {samples} to train on; it takes 2 samples")
+    card = initial_card(trainer)
+    state = SavedState(path.with_name(f"{path.name}.unfinished"), run_identity(trainer, card))
+    if force:
+        state.discard_unless_resumable()
+    display.say(
+        f"Training {trainer.subject.label} on {samples:,} samples of {data.name}: "
+        f"{trainer.steps:,} steps on {trainer.device}"
+    )
+    card["loss"] = trainer.run(state, display)
+    trainer.finish(path, card, display)
+    state.path.unlink()
+    return card
+
+
+def _given(values: dict[Any, Any]) -> dict[Any, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _one_of(catalog: Catalog, wanted: dict[Kind, Any]) -> Configured:
+    if len(given := _given(wanted)) != 1:
+        raise RobenchError(
+            "train: name exactly one victim (-v), defense (-f) or attack (-a) to train"
         )
-        trainer.run(state, display)
-        display.say(f"Finishing, and testing on {len(testing):,} samples")
-        # Statistics of clean clouds would not be those that a hardened network learnt with.
-        if not recipe.adversarial:
-            trainer.retake_statistics()
-        card["accuracy"] = {
-            "right": trainer.count_right(testing),
-            "samples": len(testing),
-            "held_out": test is None,
-            "dataset": testing.described(),
-        }
-        names, options = classes if len(classes) == logits else (), architecture_options(network)
-        # A user's network is saved under its own keys, so that their own code loads it too.
-        bare = network.module if isinstance(network, Adapted) else network
-        checkpoints.save(
-            path, bare, classes=names, options=options, training=card, frame=frame(network)
-        )
-        state.path.unlink()
-    checkpoints.name_classes(network, names)
-    return Trained(path, network.cpu().requires_grad_(False), card)
+    return catalog.resolve(*given.popitem())
+
+
+def _usage(subject: Configured, option: str, path: Path) -> str:
+    """The component as it is typed, with the new checkpoint and the options it was trained with."""
+    trained = replace(subject, options=subject.options | {option: path})
+    return f"{_FLAGS[subject.component.kind]} {trained.label}"
+
+
+def _training_split(catalog: Catalog, wanted: Any) -> Configured:
+    """The dataset's reader, with `split=train` unless the user gave a split."""
+    reader = catalog.resolve("dataset", wanted)
+    use = wanted if isinstance(wanted, Use) else Use(wanted)
+    typed = parse_spec(use.what)[1] if isinstance(use.what, str) else {}
+    if reader.options.get("split") != "test" or "split" in typed | use.options:
+        return reader
+    return catalog.resolve("dataset", replace(use, options=use.options | {"split": "train"}))
 
 
 @contextmanager
-def _claimed(path: Path, force: bool) -> Iterator[None]:
+def _locked(path: Path, force: bool) -> Iterator[None]:
     """Make sure that this run, and no other, can write the file."""
     if path.suffix != ".safetensors" or path.is_dir():
         raise RobenchError(f"train: out={path}: name a file that ends in .safetensors")

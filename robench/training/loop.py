@@ -1,165 +1,143 @@
-"""The steps of training. A step's draws come from the seed and its number, so a run can resume."""
+"""The training loop. Each step is seeded from its number, so a resumed run ends the same."""
 
 import hashlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import AbstractContextManager
+from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import torch
-from torch import nn
-from torch.nn import functional
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from robench import ops
+from robench.base.data import Dataset
 from robench.base.errors import RobenchError
 from robench.base.progress import Progress
+from robench.components.component import Configured
 from robench.tensors.isolation import isolated
-from robench.tensors.networks import logits_of
-from robench.training.adversary import attacked
-from robench.training.augmentation import posed, shuffled, thinned
-from robench.training.inputs import Samples
-from robench.training.recipe import CLIPPED_NORM, Recipe
+from robench.training.recipe import MAX_GRADIENT_NORM, Recipe
 from robench.training.state import SavedState
 
 _SECONDS_BETWEEN_SAVES = 60
-_STEPS_IN_A_REPORT = 25
-_MOST_BATCHES_FOR_STATISTICS = 50
+_STEPS_BETWEEN_UPDATES = 25
 
 
-@dataclass(frozen=True, eq=False)
-class Trainer:
-    """A network, and what it learns from."""
+class Trainer(ABC):
+    """The loop for every kind of network. A subclass supplies the network and its loss.
+
+    Attributes:
+        network: The network to train, on `device`.
+        rows: The rows of `data` to train on.
+    """
 
     network: nn.Module
-    samples: Samples
-    recipe: Recipe
-    device: torch.device
+    rows: Tensor
 
-    @cached_property
-    def optimiser(self) -> torch.optim.Optimizer:
-        return self.recipe.optimiser(self.network)
+    def __init__(
+        self, subject: Configured, data: Dataset, recipe: Recipe, device: torch.device
+    ) -> None:
+        self.subject, self.data, self.recipe, self.device = subject, data, recipe, device
+
+    @abstractmethod
+    def loss(self, rows: Tensor, step: int) -> Tensor:
+        """The loss on some rows of the dataset, as a scalar."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What the card's recipe says beyond the hyperparameters."""
+
+    @abstractmethod
+    def finish(self, path: Path, card: dict[str, Any], progress: Progress) -> None:
+        """After the last step: add any test results to the card, and write the checkpoint."""
 
     @property
-    def batches(self) -> int:
-        return self.recipe.batches(len(self.samples))
+    def batch_count(self) -> int:
+        return self.recipe.batch_count(len(self.rows))
 
     @property
     def steps(self) -> int:
-        return self.recipe.epochs * self.batches
+        return self.recipe.epochs * self.batch_count
 
-    @property
-    def uses_bfloat16(self) -> bool:
-        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
-
-    def run(self, state: SavedState, progress: Progress) -> None:
-        """Take the steps that `state` lacks, saving it as they go."""
-        if done := state.restore(self.network, self.optimiser):
-            progress.say(f"Going on after step {done} of {self.steps}, from {state.path}")
-        stretches = list(self._stretches(done))
+    def run(self, state: SavedState, progress: Progress) -> float | None:
+        """Train from the saved state on. Returns the last epoch's mean loss, if that is known."""
+        optimiser = self.recipe.optimiser(self.network)
+        done, losses = state.restore(self.network, optimiser)
+        if done:
+            progress.say(f"Resuming after step {done} of {self.steps}, from {state.path}")
+        chunks = list(self._chunks(done))
         work = [
             (
-                self.recipe.points_at(steps[0], self.steps),
-                f"epoch {steps[0] // self.batches + 1} of {self.recipe.epochs}",
-                round(len(steps) * len(self.samples) / self.batches),
+                self.pace(steps[0]),
+                f"epoch {steps[0] // self.batch_count + 1} of {self.recipe.epochs}",
+                round(len(steps) * len(self.rows) / self.batch_count),
             )
-            for steps in stretches
+            for steps in chunks
         ]
         self.network.train()
-        for norm in self._norms(frozen=True):
+        for norm in self.batch_norms(frozen=True):
             norm.eval()
-        saved, losses = time.monotonic(), []
+        saved_at = time.monotonic()
         for position in progress.track(work):
-            for step in stretches[position]:
-                losses.append(self._step(step))
-                ends_epoch = (step + 1) % self.batches == 0
-                if ends_epoch or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
-                    state.write(self.network, self.optimiser, step + 1)
-                    saved = time.monotonic()
+            for step in chunks[position]:
+                if step % self.batch_count == 0:
+                    losses.clear()
+                losses.append(self._step(step, optimiser))
+                ends_epoch = (step + 1) % self.batch_count == 0
+                if ends_epoch or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                    state.write(self.network, optimiser, step + 1, losses)
+                    saved_at = time.monotonic()
                 if ends_epoch:
                     progress.say(f"Loss in {work[position][1]}: {mean(losses):.3f}")
-                    losses.clear()
-
-    def retake_statistics(self) -> None:
-        """The norms' running statistics, from whole clouds and with dropout off."""
-        momenta = {norm: norm.momentum for norm in self._norms(frozen=False)}
         self.network.eval()
-        for norm in momenta:
-            norm.train().reset_running_stats()
-            norm.momentum = None
-        batches = self._epoch(self.recipe.epochs)[:_MOST_BATCHES_FOR_STATISTICS] if momenta else ()
-        with self._seeded("statistics", gradients=False), ops.quick_training():
-            for batch in batches:
-                self.network(posed(shuffled(self.samples.take(batch, self.device)[0])))
-        for norm, momentum in momenta.items():
-            norm.eval().momentum = momentum
+        return mean(losses) if losses else None
 
-    def count_right(self, test: Samples) -> int:
-        """In float32, with the points in their stored order."""
-        self.network.eval()
-        right = 0
-        with self._seeded("test", gradients=False):
-            for batch in torch.arange(len(test)).split(self.recipe.batch_size):
-                points, labels = test.take(batch, self.device)
-                if not (logits := logits_of(self.network(points), len(points))).isfinite().all():
-                    raise self._diverged("the trained network's logits are not finite")
-                right += int((logits.argmax(dim=1) == labels).sum())
-        return right
+    def pace(self, step: int) -> int | None:
+        """Steps with equal values take equally long. The estimate of the time left uses this."""
+        return None
 
-    def _norms(self, *, frozen: bool) -> list[_BatchNorm]:
-        """A batch norm whose weights are frozen keeps its statistics too."""
+    def batches(self, epoch: int) -> tuple[Tensor, ...]:
+        """The rows of each batch of an epoch."""
+        with self.seeded(f"epoch {epoch}"):
+            return self.rows[torch.randperm(len(self.rows))].tensor_split(self.batch_count)
+
+    def batch_norms(self, *, frozen: bool) -> list[_BatchNorm]:
+        """The frozen batch norms, which keep their running statistics too, or the others."""
         norms = [each for each in self.network.modules() if isinstance(each, _BatchNorm)]
         return [each for each in norms if frozen == (each.affine and not each.weight.requires_grad)]
 
-    def _stretches(self, done: int) -> Iterator[range]:
-        """The steps left, in runs that stay within an epoch."""
+    def seeded(self, purpose: str, *, gradients: bool = False) -> AbstractContextManager[None]:
+        """Seed the global generators from the run's seed and a purpose, such as `step 7`."""
+        digest = hashlib.sha256(f"{self.recipe.seed} {purpose}".encode()).digest()
+        return isolated(int.from_bytes(digest[:7]), self.device, gradients=gradients)
+
+    def diverged(self, symptom: str) -> RobenchError:
+        advice = f"Start again with --force and an --lr under {self.recipe.lr:g}"
+        return RobenchError(f"training diverged: {symptom}. {advice}")
+
+    def _chunks(self, done: int) -> Iterator[range]:
+        """The remaining steps, split for the progress bar. No chunk spans two epochs."""
         while done < self.steps:
-            length = min(_STEPS_IN_A_REPORT, self.batches - done % self.batches)
+            length = min(_STEPS_BETWEEN_UPDATES, self.batch_count - done % self.batch_count)
             yield range(done, done + length)
             done += length
 
-    def _epoch(self, epoch: int) -> tuple[torch.Tensor, ...]:
-        with self._seeded(f"epoch {epoch}", gradients=False):
-            return torch.randperm(len(self.samples)).tensor_split(self.batches)
-
-    def _step(self, step: int) -> float:
-        epoch, batch = divmod(step, self.batches)
-        points, labels = self.samples.take(self._epoch(epoch)[batch], self.device)
-        with self._seeded(f"step {step}", gradients=True), ops.quick_training():
-            fewer = self.recipe.points_at(step, self.steps)
-            points = posed(shuffled(points, fewer) if fewer else thinned(shuffled(points)))
-            if (threat := self.recipe.adversarial) and step:
-                worst = attacked(self.network, points, labels, threat, self.recipe.attack_steps)
-                points = points.lerp(worst, self.recipe.attack_share(step, self.steps))
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bfloat16):
-                if callable(own_loss := getattr(self.network, "training_loss", None)):
-                    loss = own_loss(points, labels)
-                else:
-                    loss = functional.cross_entropy(
-                        logits_of(self.network(points), len(points)), labels
-                    )
+    def _step(self, step: int, optimiser: torch.optim.Optimizer) -> float:
+        epoch, batch = divmod(step, self.batch_count)
+        rows = self.batches(epoch)[batch]
+        with self.seeded(f"step {step}", gradients=True), ops.quick_training():
+            loss = self.loss(rows, step)
             if not loss.isfinite():
-                raise self._diverged(f"the loss is {loss.item()} at step {step + 1}")
+                raise self.diverged(f"the loss is {loss.item()} at step {step + 1}")
             loss.backward()
-            if not nn.utils.clip_grad_norm_(self.network.parameters(), CLIPPED_NORM).isfinite():
-                raise self._diverged(f"the gradient is not finite at step {step + 1}")
-            for group in self.optimiser.param_groups:
-                group["lr"] = self.recipe.rate(step, self.steps)
-            self.optimiser.step()
-            self.optimiser.zero_grad()
+            norm = nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
+            if not norm.isfinite():
+                raise self.diverged(f"the gradient is not finite at step {step + 1}")
+            for group in optimiser.param_groups:
+                group["lr"] = self.recipe.learning_rate(step, self.steps)
+            optimiser.step()
+            optimiser.zero_grad()
         return loss.item()
-
-    @contextmanager
-    def _seeded(self, purpose: str, *, gradients: bool) -> Iterator[None]:
-        with isolated(seed_for(self.recipe.seed, purpose), self.device, gradients=gradients):
-            yield
-
-    def _diverged(self, sign: str) -> RobenchError:
-        advice = f"Start again with --force and an --lr under {self.recipe.lr:g}"
-        return RobenchError(f"training diverged: {sign}. {advice}")
-
-
-def seed_for(seed: int, purpose: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"{seed} {purpose}".encode()).digest()[:7])

@@ -1,44 +1,53 @@
-"""The settings of a training run, and the optimiser that follows from them."""
+"""The hyperparameters of a training run, and its optimiser and learning-rate schedule."""
 
 import math
 from typing import Annotated, Any
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from torch import nn
 
 from robench.base.errors import RobenchError
 from robench.threats.threat import Threat
 
-CLIPPED_NORM = 5.0
-_WEIGHT_DECAY = 0.05
-_MOST_WARM_UP_STEPS = 300
-_SHARE_ON_FEWER_POINTS = 0.8
-_SHARE_OF_RAMP = 0.2
+MAX_GRADIENT_NORM = 5.0
+_MAX_WARM_UP_STEPS = 300
 
 
 class Recipe(BaseModel):
-    """What the user chooses; `robench.train` explains each."""
+    """The hyperparameters, which `robench.train` explains. The defaults are those for victims."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    epochs: PositiveInt
-    batch_size: Annotated[int, Field(ge=2)]
-    lr: PositiveFloat
-    points: PositiveInt | None
-    limit: PositiveInt | None
-    seed: int
-    adversarial: Threat | None
-    attack_steps: PositiveInt
+    epochs: PositiveInt = 100
+    batch_size: Annotated[int, Field(ge=2)] = 48
+    lr: PositiveFloat = 1.5e-3
+    weight_decay: NonNegativeFloat = 0.05
+    points: PositiveInt | None = None
+    limit: PositiveInt | None = None
+    seed: int = 0
+    adversarial: Threat | None = None
+    attack_steps: PositiveInt = 7
 
     @classmethod
-    def checked(cls, **values: Any) -> "Recipe":
-        if isinstance(threat := values["adversarial"], str):
+    def checked(cls, values: dict[str, Any]) -> "Recipe":
+        """A recipe from a user's values, or an error that names the bad one."""
+        if isinstance(threat := values.get("adversarial"), str):
             threat = values["adversarial"] = Threat.parse(threat)
         if isinstance(threat, Threat) and (
             threat.allows != {"moves"} or threat.queries or threat.targeted
         ):
-            raise RobenchError(f"train: adversarial={threat}: give limits on moves, as linf=0.05")
+            raise RobenchError(
+                f"train: adversarial={threat}: give only limits on moves, such as linf=0.05"
+            )
         try:
             return cls(**values)
         except ValidationError as error:
@@ -46,49 +55,40 @@ class Recipe(BaseModel):
             problem = f"{first['loc'][0]}={first['input']!r}: {first['msg']}"
             raise RobenchError(f"train: {problem}") from None
 
-    def batches(self, samples: int) -> int:
-        """How many nearly equal batches make an epoch. A batch norm cannot take one sample."""
+    def batch_count(self, samples: int) -> int:
+        """The number of nearly equal batches in an epoch. Batch norm needs two samples in each."""
         return min(math.ceil(samples / self.batch_size), samples // 2)
 
-    def rate(self, step: int, steps: int) -> float:
+    def learning_rate(self, step: int, steps: int) -> float:
         """A linear warm-up, then cosine decay."""
-        warm_up = _warm_up(steps)
+        warm_up = _warm_up_steps(steps)
         if step < warm_up:
             return self.lr * (step + 1) / warm_up
         return self.lr * (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
 
-    def points_at(self, step: int, steps: int) -> int | None:
-        """The last steps see whole clouds, as the victim will."""
-        return self.points if step < _SHARE_ON_FEWER_POINTS * steps else None
-
-    def attack_share(self, step: int, steps: int) -> float:
-        """How much of the attack's move is kept. A network that has learnt nothing needs less."""
-        return min(1.0, step / (_SHARE_OF_RAMP * steps))
-
     def optimiser(self, network: nn.Module) -> torch.optim.AdamW:
-        learning = [weight for weight in network.parameters() if weight.requires_grad]
+        """AdamW, with no weight decay on biases and norms."""
+        trainable = [weight for weight in network.parameters() if weight.requires_grad]
         groups = [
-            {"params": [each for each in learning if each.ndim > 1], "weight_decay": _WEIGHT_DECAY},
-            {"params": [each for each in learning if each.ndim <= 1], "weight_decay": 0.0},
+            {"params": [w for w in trainable if w.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [w for w in trainable if w.ndim <= 1], "weight_decay": 0.0},
         ]
-        fused = all(each.is_floating_point() and (each.is_cpu or each.is_cuda) for each in learning)
+        fused = all(w.is_floating_point() and (w.is_cpu or w.is_cuda) for w in trainable)
         return torch.optim.AdamW(groups, self.lr, fused=fused)
 
-    def described(self, samples: int) -> dict[str, Any]:
-        """The choices and the fixed parts, for the card."""
-        steps = self.epochs * self.batches(samples)
+    def for_card(self, steps: int) -> dict[str, Any]:
+        """The hyperparameters, and the parts of the recipe that cannot be changed."""
         chosen = self.model_dump(exclude={"adversarial", "attack_steps"})
         if self.adversarial:
             chosen |= {"adversarial": str(self.adversarial), "attack_steps": self.attack_steps}
         return chosen | {
             "optimiser": "AdamW",
-            "weight_decay": _WEIGHT_DECAY,
             "schedule": "cosine",
             "steps": steps,
-            "warm_up_steps": _warm_up(steps),
-            "clipped_norm": CLIPPED_NORM,
+            "warm_up_steps": _warm_up_steps(steps),
+            "clipped_norm": MAX_GRADIENT_NORM,
         }
 
 
-def _warm_up(steps: int) -> int:
-    return min(_MOST_WARM_UP_STEPS, steps // 10)
+def _warm_up_steps(steps: int) -> int:
+    return min(_MAX_WARM_UP_STEPS, steps // 10)

@@ -119,9 +119,9 @@ def test_clusters_are_the_dense_groups_with_their_borders():
 
 def test_an_autoencoder_trains_and_serves_advpc(tmp_path):
     out = tmp_path / "own.safetensors"
-    arguments = ["train-autoencoder", "-d", "shapes:per_class=2,points=64", "--out", str(out)]
+    arguments = ["train", "-a", "advpc", "-d", "shapes:per_class=2,points=64", "--out", str(out)]
     lines = CliRunner().invoke(main, [*arguments, "--epochs", "15"]).stderr.splitlines()
-    first, last = (float(line.split()[-1]) for line in (lines[0], lines[-2]))
+    first, *_, last = (float(line.split()[-1]) for line in lines if line.startswith("Loss"))
     assert last < 0.7 * first
     attack = robench.use("advpc", autoencoder=out, rounds=1, steps=2)
     assert run(attacks=[attack], limit=2).table().status.tolist() == ["ok"]

@@ -8,7 +8,7 @@ from scipy.stats import binomtest, chisquare
 
 import robench
 from robench import Draws, Threat
-from robench_defenses.certificate import least_lead, most_sway
+from robench_defenses.certificate import max_margin_change, vote_margin_lower_bound
 from robench_defenses.pointguard import subsets
 from tests.toys import run
 
@@ -25,7 +25,9 @@ def test_subsets_are_distinct_points_and_all_equally_likely():
 def test_the_lead_follows_from_scipys_exact_intervals(counts):
     level = 1 - 2 * 1e-4 / len(counts)
     first, second = (binomtest(each, 1000).proportion_ci(level) for each in counts[:2])
-    assert least_lead(counts) == pytest.approx(first.low - min(second.high, 1 - first.low))
+    assert vote_margin_lower_bound(counts) == pytest.approx(
+        first.low - min(second.high, 1 - first.low)
+    )
 
 
 def sway_by_counting(size, k, moved, added, dropped):
@@ -40,14 +42,15 @@ def test_the_sway_is_that_of_the_worst_attack(limits):
     threat = Threat(**dict(zip(("moved", "added", "dropped"), limits, strict=True)))
     attacks = product(*(range(limit + 1) for limit in limits))
     worst = max(sway_by_counting(12, 3, *attack) for attack in attacks)
-    assert most_sway(threat, 12, 3) == pytest.approx(worst)
+    assert max_margin_change(threat, 12, 3) == pytest.approx(worst)
 
 
 @pytest.mark.parametrize("threat", ["l2=0.01", "unbounded", "added=2,hausdorff=0.1", "added=5000"])
 def test_nothing_is_certified_where_too_many_points_may_change(threat):
-    assert most_sway(Threat.parse(threat), 1024, 16) >= 1
+    assert max_margin_change(Threat.parse(threat), 1024, 16) >= 1
 
 
+@pytest.mark.slow
 def test_no_attack_turns_a_certified_answer(tmp_path):
     results = robench.run(
         dataset="shapes:per_class=1",
@@ -66,7 +69,7 @@ def test_no_attack_turns_a_certified_answer(tmp_path):
 
 
 def test_a_victim_with_other_classes_is_refused():
-    assert "train-defense pointguard" in run(defenses=["pointguard"]).table().reason.item()
+    assert "train -f pointguard" in run(defenses=["pointguard"]).table().reason.item()
 
 
 def test_it_answers_in_the_order_of_the_victims_classes():

@@ -13,8 +13,8 @@ from robench import Draws, checkpoints
 from robench.cli import main
 from robench_defenses.dup_net import dup_net
 from robench_defenses.if_defense import if_defense
-from robench_defenses.networks.occupancy import Occupancy, frame_of, splat
-from robench_defenses.resizing import resized
+from robench_defenses.networks.occupancy import Occupancy, grid_transform, splat
+from robench_defenses.resizing import resize
 from robench_defenses.sor import sor
 
 
@@ -54,6 +54,7 @@ def test_if_defense_spreads_the_points_evenly(solids):
     assert sum(map(unevenness, made)) < 0.9 * sum(map(unevenness, clouds))
 
 
+@pytest.mark.slow
 def test_if_defenses_gradient_changes_no_point_and_is_chosen_over_bpda(solids):
     cloud = torch.from_numpy(solids.points[:1, :1024])
     with_gradient = if_defense(cloud.clone().requires_grad_(), draws())
@@ -68,7 +69,7 @@ def test_the_occupancy_network_tells_inside_from_outside(solids):
     checkpoints.shipped("if-defense").restore(network)
     for row, dense in enumerate(torch.from_numpy(solids.points)):
         cloud, queries = dense[None, :1024], dense[None, -500:] + 0.1 * draws().normal(500, 3)
-        centre, factor = frame_of(cloud)
+        centre, factor = grid_transform(cloud)
         grids = network(splat((cloud - centre) * factor))
         said.append(network.logits(grids, (queries - centre) * factor)[0] > 0)
         true.append(solids.inside(row, queries[0].numpy()))
@@ -86,22 +87,23 @@ def test_it_takes_a_cloud_of_any_size(defense, size):
 def test_resizing_uses_all_points_as_evenly_as_it_can(count, copies):
     points = torch.arange(float(count))[None, :, None].expand(-1, -1, 3)
     assert (
-        set(resized(points, 10, draws())[0, :, 0].unique(return_counts=True)[1].tolist()) == copies
+        set(resize(points, 10, draws())[0, :, 0].unique(return_counts=True)[1].tolist()) == copies
     )
 
 
 def train(*arguments):
-    return CliRunner().invoke(main, ["train-defense", *map(str, arguments)])
+    return CliRunner().invoke(main, ["train", "-f", *map(str, arguments)])
 
 
 @pytest.mark.parametrize(
     ("name", "points"), [("dup-net", 4096), ("if-defense", 256), ("pointguard", 64)]
 )
+@pytest.mark.slow
 def test_trained_weights_take_the_place_of_the_shipped_ones(tmp_path, name, points):
     out, data = tmp_path / "own.safetensors", f"shapes:per_class=1,points={points}"
     result = train(name, "-d", data, "--epochs", 2, "--out", out)
     assert result.exit_code == 0, result.output
-    first = float(result.output.split("loss ")[1].split()[0])
+    first = float(result.output.split("Loss in epoch 1 of 2: ")[1].split()[0])
     assert checkpoints.load(out).training["loss"] < first
     assert "exists" in train(name, "-d", data, "--out", out).output
     if name != "pointguard":
@@ -111,5 +113,7 @@ def test_trained_weights_take_the_place_of_the_shipped_ones(tmp_path, name, poin
 
 
 def test_the_upsampler_refuses_sparse_training_shapes(tmp_path):
-    result = train("dup-net", "-d", "shapes:per_class=1,points=64", "--out", tmp_path / "w")
+    result = train(
+        "dup-net", "-d", "shapes:per_class=1,points=64", "--out", tmp_path / "w.safetensors"
+    )
     assert "4,096 or more points" in result.output

@@ -18,6 +18,7 @@ from robench.cli import main
 from robench.training import augmentation
 from robench.training.loop import Trainer
 from robench.training.recipe import Recipe
+from robench.training.victim import VictimTrainer
 
 CLASSES = ("low", "high")
 
@@ -57,10 +58,10 @@ def train(out):
 def interrupt(train, monkeypatch, at):
     step = Trainer._step
 
-    def stop(self, number):
+    def stop(self, number, optimiser):
         if number == at:
             raise KeyboardInterrupt
-        return step(self, number)
+        return step(self, number, optimiser)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "_step", stop)
@@ -136,7 +137,7 @@ def test_a_run_resumes_within_an_epoch(train, out, monkeypatch):
     unbroken = train().network.state_dict()
     interrupt(lambda: train(force=True), monkeypatch, at=7)
     taken, step = [], Trainer._step
-    monkeypatch.setattr(Trainer, "_step", lambda self, n: taken.append(n) or step(self, n))
+    monkeypatch.setattr(Trainer, "_step", lambda self, n, o: taken.append(n) or step(self, n, o))
     assert_close(train(force=True).network.state_dict(), unbroken, rtol=0, atol=0)
     assert taken == list(range(7, 20))
 
@@ -146,18 +147,20 @@ import os, signal
 from robench.cli import main
 from robench.training.loop import Trainer
 step = Trainer._step
-Trainer._step = lambda self, n: os.kill(os.getpid(), signal.SIGKILL) if n == 3 else step(self, n)
+kill = lambda: os.kill(os.getpid(), signal.SIGKILL)
+Trainer._step = lambda self, n, optimiser: kill() if n == 3 else step(self, n, optimiser)
 main()
 """
 
 
+@pytest.mark.slow
 def test_the_command_survives_a_kill(tmp_path):
     words = "train -v pointnet -d shapes:per_class=1,points=300 --epochs 2 --batch-size 8 --out"
     broken, whole = ([*words.split(), str(tmp_path / f"{name}.safetensors")] for name in "ab")
     assert subprocess.run([sys.executable, "-c", KILLER, *broken]).returncode == -signal.SIGKILL
     resumed, unbroken = CliRunner().invoke(main, broken), CliRunner().invoke(main, whole)
-    assert "Going on after step 2 of 4" in resumed.stderr and "left" in unbroken.stderr
-    assert resumed.stdout.count("\n") == 1 and "of 1 held out of shapes" in resumed.stdout
+    assert "Resuming after step 2 of 4" in resumed.stderr and "left" in unbroken.stderr
+    assert resumed.stdout.count("\n") == 1 and "of 1 samples held out of shapes" in resumed.stdout
     assert (tmp_path / "a.safetensors").read_bytes() == (tmp_path / "b.safetensors").read_bytes()
 
 
@@ -174,7 +177,7 @@ def test_the_state_of_another_run_is_refused(train, monkeypatch, change, what):
 
 def test_nothing_is_overwritten_unasked(train, out):
     state = out.with_name(f"{out.name}.unfinished")
-    for file, message in ((state, "not a whole training state"), (out, "exists")):
+    for file, message in ((state, "not a valid training state"), (out, "exists")):
         file.write_text("mine")
         with pytest.raises(RobenchError, match=message):
             train()
@@ -224,12 +227,12 @@ def test_the_card_carries_the_radius_and_no_path(train, out, tmp_path):
     assert torch.equal(victim(points), trained.network(points))
     with safe_open(out, "pt") as file:
         text = file.metadata()["robench"]
-    assert tmp_path.name not in text and json.loads(text)["format"] == 1
+    assert tmp_path.name not in text and json.loads(text)["format"] == checkpoints.FORMAT
 
 
 @pytest.mark.parametrize("victim", ["pointnet", "dgcnn"])
 def test_the_loss_of_a_victim_works_in_bfloat16(train, monkeypatch, victim):
-    monkeypatch.setattr(Trainer, "uses_bfloat16", True)
+    monkeypatch.setattr(VictimTrainer, "uses_bfloat16", True)
     trained = train(victim=victim, limit=3, epochs=1, lr=1e-3)
     assert trained.card["recipe"]["precision"] == "bfloat16"
     assert {weight.dtype for weight in trained.network.parameters()} == {torch.float32}
@@ -246,28 +249,21 @@ def test_the_command_and_the_function_have_the_same_defaults():
     given = ["-v", "v", "-d", "d", "--out", "o"]
     defaults = main.commands["train"].make_context("train", given).params
     shared = defaults.keys() & robench.train.__kwdefaults__.keys()
-    assert len(shared) == 11
+    assert len(shared) == 13
     assert all(defaults[name] == robench.train.__kwdefaults__[name] for name in shared)
 
 
 def test_the_rate_warms_up_and_decays():
-    recipe = Recipe(
-        epochs=1,
-        batch_size=2,
-        lr=1,
-        points=None,
-        limit=None,
-        seed=0,
-        adversarial=None,
-        attack_steps=7,
+    recipe = Recipe(lr=1)
+    assert [recipe.learning_rate(step, 100) for step in (0, 9, 10, 55)] == pytest.approx(
+        [0.1, 1, 1, 0.5]
     )
-    assert [recipe.rate(step, 100) for step in (0, 9, 10, 55)] == pytest.approx([0.1, 1, 1, 0.5])
-    assert (recipe.rate(149, 9000), recipe.rate(0, 1)) == (0.5, 1)
+    assert (recipe.learning_rate(149, 9000), recipe.learning_rate(0, 1)) == (0.5, 1)
 
 
-def test_poses_keep_z_up():
+def test_augmentation_keeps_z_up():
     torch.manual_seed(0)
-    origin, *axes = augmentation.posed(torch.eye(4)[:, 1:].expand(2000, 4, 3)).unbind(1)
+    origin, *axes = augmentation.random_affine(torch.eye(4)[:, 1:].expand(2000, 4, 3)).unbind(1)
     matrix = torch.stack(axes, 1) - origin[:, None]
     assert origin.abs().max() <= 0.1
     assert matrix[:, 2, :2].abs().max() == matrix[:, :2, 2].abs().max() == 0
@@ -289,6 +285,7 @@ class TwoCues(nn.Module):
         return self.last(torch.stack([heights.mean(1), 50 * heights.std(1)], 1))
 
 
+@pytest.mark.slow
 def test_adversarial_training_gives_up_a_cue_that_the_threat_can_forge(train, tmp_path):
     rng, labels = np.random.default_rng(0), np.arange(120) % 2
     points = rng.uniform(-0.2, 0.2, (120, 24, 3))

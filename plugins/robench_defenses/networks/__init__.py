@@ -1,1 +1,1 @@
-"""The learnt parts of defenses, and their training."""
+"""The networks of the learnt defenses, and their training losses."""

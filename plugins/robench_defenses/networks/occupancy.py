@@ -1,50 +1,58 @@
-"""A small convolutional occupancy network on a grid, and its training."""
+"""A small convolutional occupancy network on a grid, and its training loss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise, product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robench import Dataset, RobenchError, toolkit
-from robench_defenses.networks.damage import damaged, random_maps
+from robench import Dataset, RobenchError
+from robench_defenses.networks.corruption import corrupt, random_linear_maps
 
 # A shape's longest side, and half the side of the grid around it.
-SIDE, REACH = 0.9, 0.55
+SHAPE_SIZE, GRID_RADIUS = 0.9, 0.55
 
-_NODES = 32
+_RESOLUTION = 32
 _WIDTHS = (8, 24, 40, 40)
 _HIDDEN = 32
-_QUERIES, _SCORED = 6144, 2048
-# How far from the surface queries lie, in the unit sphere.
-_SPREADS = (0.012, 0.03, 0.1)
+# The labelled query points of each shape, and how many of them a step uses.
+_QUERIES, _QUERIES_PER_STEP = 6144, 2048
+# The standard deviations of the noise that moves queries off the surface.
+_QUERY_STDS = (0.012, 0.03, 0.1)
 
 
-def frame_of(points: Tensor) -> tuple[Tensor, Tensor]:
-    """The centre and the factor that put each cloud's bounding box in the middle of the grid."""
+def grid_transform(points: Tensor) -> tuple[Tensor, Tensor]:
+    """The centre and the scale that put each cloud's bounding box in the middle of the grid."""
     low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
-    return (low + high) / 2, SIDE / (high - low).amax(2, keepdim=True).clamp_min(1e-6)
+    return (low + high) / 2, SHAPE_SIZE / (high - low).amax(2, keepdim=True).clamp_min(1e-6)
 
 
 def splat(points: Tensor) -> Tensor:
-    """At each node, how many points are near and where they lie from it: `[B, 4, 32, 32, 32]`."""
-    place = (points.clamp(-REACH, REACH - 1e-4) + REACH) * ((_NODES - 1) / (2 * REACH))
+    """Voxelise: the nearby points' density and mean offset at each node, `[B, 4, 32, 32, 32]`."""
+    position = (points.clamp(-GRID_RADIUS, GRID_RADIUS - 1e-4) + GRID_RADIUS) * (
+        (_RESOLUTION - 1) / (2 * GRID_RADIUS)
+    )
     corners = torch.tensor(list(product((0, 1), repeat=3)), device=points.device)
-    nodes = place.detach().long()[:, :, None] + corners
-    offsets = place[:, :, None] - nodes
-    shares = (1 - offsets.abs()).prod(3, keepdim=True)
+    nodes = position.detach().long()[:, :, None] + corners
+    offsets = position[:, :, None] - nodes
+    weights = (1 - offsets.abs()).prod(3, keepdim=True)
     # The last axis of a grid is x, as `grid_sample` has it.
-    flat = (nodes * nodes.new_tensor([1, _NODES, _NODES**2])).sum(3, keepdim=True).flatten(1, 2)
-    values = torch.cat([shares, 2 * shares * offsets], 3).flatten(1, 2)
-    sums = values.new_zeros(len(points), _NODES**3, 4).scatter_add(
+    flat = (
+        (nodes * nodes.new_tensor([1, _RESOLUTION, _RESOLUTION**2]))
+        .sum(3, keepdim=True)
+        .flatten(1, 2)
+    )
+    values = torch.cat([weights, 2 * weights * offsets], 3).flatten(1, 2)
+    sums = values.new_zeros(len(points), _RESOLUTION**3, 4).scatter_add(
         1, flat.expand_as(values), values
     )
-    return (3 * sums / (sums[..., :1] + 0.3)).unflatten(1, (_NODES,) * 3).movedim(4, 1)
+    return (3 * sums / (sums[..., :1] + 0.3)).unflatten(1, (_RESOLUTION,) * 3).movedim(4, 1)
 
 
 class Occupancy(nn.Module):
-    """A U-Net makes grids of features from a cloud, and `logits` reads them at any point."""
+    """A U-Net computes feature grids from a cloud, and `logits` decodes them at any point."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -76,36 +84,40 @@ class Occupancy(nn.Module):
     def logits(self, grids: Sequence[Tensor], queries: Tensor) -> Tensor:
         """The log-odds `[B, Q]` that each query `[B, Q, 3]` is inside."""
         # Without aligned corners, a cell's centre is in the same place at both sizes.
-        places = (queries * ((_NODES - 1) / (_NODES * REACH)))[:, None, None]
-        read = [functional.grid_sample(grid, places, align_corners=False) for grid in grids]
-        return 4 * self.decoder(torch.cat(read, 1).flatten(2).mT)[..., 0]
+        positions = (queries * ((_RESOLUTION - 1) / (_RESOLUTION * GRID_RADIUS)))[:, None, None]
+        features = [functional.grid_sample(grid, positions, align_corners=False) for grid in grids]
+        return 4 * self.decoder(torch.cat(features, 1).flatten(2).mT)[..., 0]
 
 
-def train(data: Dataset, epochs: int, device: torch.device) -> tuple[nn.Module, Iterator[float]]:
-    """Learn which points are inside each solid, from a damaged sample of its surface."""
+def setup_training(
+    data: Dataset, options: Mapping[str, Any], device: torch.device
+) -> tuple[nn.Module, Callable[[Tensor, float], Tensor]]:
+    """Learn which points are inside each solid, from a corrupted sample of its surface."""
     if data.inside is None:
         raise RobenchError(
             f"{data.name} does not say what is inside its shapes; "
             "train on solids, such as those of shapes:split=train,points=4096"
         )
-    network, surfaces = Occupancy().to(device), torch.from_numpy(data.points)
+    network, surfaces = Occupancy(), torch.from_numpy(data.points)
     sources = torch.randint(surfaces.shape[1], (_QUERIES,))
-    spreads = torch.tensor(_SPREADS).repeat(_QUERIES // len(_SPREADS))[:, None]
-    queries = surfaces[:, sources] + spreads * torch.randn(len(data), _QUERIES, 3)
+    stds = torch.tensor(_QUERY_STDS).repeat(_QUERIES // len(_QUERY_STDS))[:, None]
+    queries = surfaces[:, sources] + stds * torch.randn(len(data), _QUERIES, 3)
     queries[:, : _QUERIES // 12].uniform_(-1, 1)
     inside = torch.stack(
         [torch.from_numpy(data.inside(row, each.numpy())) for row, each in enumerate(queries)]
     )
 
-    def losses(rows: Tensor, _: int) -> Tensor:
-        scored, splats, asked = torch.randperm(_QUERIES)[:_SCORED], [], []
-        for row, matrix in zip(rows, random_maps(len(rows)), strict=True):
-            cloud = damaged(surfaces[row, None] @ matrix, min(1024, surfaces.shape[1]))
-            centre, factor = frame_of(cloud)
-            splats.append(splat((cloud - centre) * factor))
-            asked.append((queries[row, None, scored] @ matrix - centre) * factor)
-        logits = network.logits(network(torch.cat(splats).to(device)), torch.cat(asked).to(device))
-        truth = inside[rows][:, scored].to(logits)
-        return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(1)
+    def loss(rows: Tensor, progress: float) -> Tensor:
+        chosen, splats, batch_queries = torch.randperm(_QUERIES)[:_QUERIES_PER_STEP], [], []
+        for row, matrix in zip(rows, random_linear_maps(len(rows)), strict=True):
+            cloud = corrupt(surfaces[row, None] @ matrix, min(1024, surfaces.shape[1]))
+            centre, scale = grid_transform(cloud)
+            splats.append(splat((cloud - centre) * scale))
+            batch_queries.append((queries[row, None, chosen] @ matrix - centre) * scale)
+        logits = network.logits(
+            network(torch.cat(splats).to(device)), torch.cat(batch_queries).to(device)
+        )
+        labels = inside[rows][:, chosen].to(logits)
+        return functional.binary_cross_entropy_with_logits(logits, labels)
 
-    return network, toolkit.fit(network, losses, len(data), epochs=epochs, batch=4, lr=3e-3)
+    return network, loss

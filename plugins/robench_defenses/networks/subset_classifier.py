@@ -1,6 +1,6 @@
-"""PointGuard's small PointNet, and its training."""
+"""PointGuard's small PointNet, and its training loss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robench import Dataset, ops, toolkit
+from robench import Dataset, ops
 
-SUBSET = 16
+SUBSET_SIZE = 16
 
 _POINT_WIDTHS, _HEAD_WIDTHS = (3, 32, 64, 256), (256, 160, 96)
 
 
 class SubsetClassifier(nn.Module):
-    """A PointNet with no alignment, so that a point's features serve every subset it is in."""
+    """A PointNet with no T-Net, so that a point's features are computed once for all subsets."""
 
     def __init__(self, classes: Sequence[str], class_count: int) -> None:
         super().__init__()
@@ -37,18 +37,20 @@ class SubsetClassifier(nn.Module):
         return self.out(values)
 
 
-def train(data: Dataset, epochs: int, device: torch.device) -> tuple[nn.Module, Iterator[float]]:
-    """Learn each shape's class from a few random subsets of a few of its points."""
+def setup_training(
+    data: Dataset, options: Mapping[str, Any], device: torch.device
+) -> tuple[nn.Module, Callable[[Tensor, float], Tensor]]:
+    """Learn each shape's class from four random subsets of 32 of its points."""
     count = len(data.classes) or int(data.labels.max()) + 1
-    network = SubsetClassifier(data.classes, count).to(device)
+    network = SubsetClassifier(data.classes, count)
     clouds, labels = torch.from_numpy(data.points), torch.from_numpy(data.labels)
 
-    def losses(rows: Tensor, _: int) -> Tensor:
-        points = clouds[rows[:, None], torch.randint(clouds.shape[1], (len(rows), 2 * SUBSET))]
+    def loss(rows: Tensor, progress: float) -> Tensor:
+        points = clouds[rows[:, None], torch.randint(clouds.shape[1], (len(rows), 2 * SUBSET_SIZE))]
         points = points * (0.9 + 0.2 * torch.rand(len(rows), 1, 3))
-        subsets = torch.rand(len(rows), 4, 2 * SUBSET).argsort(2)[..., :SUBSET]
+        subsets = torch.rand(len(rows), 4, 2 * SUBSET_SIZE).argsort(2)[..., :SUBSET_SIZE]
         logits = network(points.to(device), subsets.to(device)).mT
-        truth = labels[rows, None].expand(-1, 4).to(device)
-        return functional.cross_entropy(logits, truth, reduction="none").mean(1)
+        targets = labels[rows, None].expand(-1, 4).to(device)
+        return functional.cross_entropy(logits, targets)
 
-    return network, toolkit.fit(network, losses, len(data), epochs=epochs, batch=128, lr=1e-2)
+    return network, loss

@@ -1,27 +1,29 @@
-"""A small PU-Net, and its training."""
+"""A small PU-Net, and its training loss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from robench import Dataset, Draws, RobenchError, ops, toolkit
-from robench_defenses.networks.damage import damaged, random_maps
-from robench_defenses.resizing import resized
+from robench import Dataset, Draws, RobenchError, ops
+from robench_defenses.networks.corruption import corrupt, random_linear_maps
+from robench_defenses.resizing import resize
 
-INPUTS, RATIO = 1024, 4
+INPUT_POINTS, RATIO = 1024, 4
 
-# Each stage's centres, neighbours and widths.
-_STAGES = ((INPUTS, 12, (32, 32)), (256, 16, (48, 48)), (64, 16, (64, 64)))
+# Each set-abstraction stage's number of centres, number of neighbours, and layer widths.
+_STAGES = ((INPUT_POINTS, 12, (32, 32)), (256, 16, (48, 48)), (64, 16, (64, 64)))
 _WIDTH = 48
 # Offsets are measured in this unit, about the spacing of points, so that features are near 1.
 _UNIT = 0.1
-_SCORED = 1024
+# The loss is computed on this many random points of each cloud.
+_LOSS_POINTS = 1024
 
 
 class Upsampler(nn.Module):
-    """From `[B, N, 3]` to `[B, 4N, 3]`: each point becomes four, as its surroundings suggest."""
+    """From `[B, N, 3]` to `[B, 4N, 3]`: it predicts four offsets from each point."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,17 +38,19 @@ class Upsampler(nn.Module):
         self.out = nn.Linear(32, 3)
 
     def forward(self, points: Tensor) -> Tensor:
-        everywhere = places = points / _UNIT
+        all_points = positions = points / _UNIT
         features, summed, offsets = None, torch.zeros(()), []
         for depth, (count, k, _) in enumerate(_STAGES):
-            centres = ops.gather(places, ops.farthest_points(places, count)) if depth else places
+            centres = (
+                ops.gather(positions, ops.farthest_points(positions, count)) if depth else positions
+            )
             layers = [ops.Layer(f"stages.{i}", self.stages[i]) for i in (2 * depth, 2 * depth + 1)]  # type: ignore[arg-type]
             features = ops.group_max(
-                places, features, centres, ops.knn(centres, places, k), *layers
+                positions, features, centres, ops.knn(centres, positions, k), *layers
             )
-            places, lifted = centres, self.lifts[depth](features)
+            positions, lifted = centres, self.lifts[depth](features)
             if depth:
-                lifted, offset = _interpolated(lifted, centres, everywhere)
+                lifted, offset = _interpolate(lifted, centres, all_points)
                 offsets.append(offset)
             summed = summed + lifted
         mixed = self.mix((summed + self.placed(torch.cat(offsets, 2))).relu()).relu()
@@ -54,7 +58,7 @@ class Upsampler(nn.Module):
         return (points[:, :, None] + _UNIT * moves).flatten(1, 2)
 
 
-def _interpolated(features: Tensor, centres: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+def _interpolate(features: Tensor, centres: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     """The features of each point's three nearest centres, and its offset from them, averaged."""
     index = ops.knn(points, centres, 3)
     offsets = points[:, :, None] - ops.gather(centres, index)
@@ -62,34 +66,36 @@ def _interpolated(features: Tensor, centres: Tensor, points: Tensor) -> tuple[Te
     return (weights * ops.gather(features, index)).sum(2), (weights * offsets).sum(2)
 
 
-def train(data: Dataset, epochs: int, device: torch.device) -> tuple[nn.Module, Iterator[float]]:
-    """Learn to cover each dense surface, and to stay on it, from a damaged sample."""
-    if data.normals is None or data.points.shape[1] < RATIO * INPUTS:
+def setup_training(
+    data: Dataset, options: Mapping[str, Any], device: torch.device
+) -> tuple[nn.Module, Callable[[Tensor, float], Tensor]]:
+    """Learn to cover each dense surface, and to stay on it, from a corrupted sample."""
+    if data.normals is None or data.points.shape[1] < RATIO * INPUT_POINTS:
         raise RobenchError(
-            f"the upsampler learns from {RATIO * INPUTS:,} or more points a shape, with normals, "
-            "such as those of shapes:split=train,points=4096"
+            f"the upsampler learns from {RATIO * INPUT_POINTS:,} or more points a shape, with "
+            "normals, such as those of shapes:split=train,points=4096"
         )
-    network = Upsampler().to(device)
+    network = Upsampler()
     surfaces, all_normals = torch.from_numpy(data.points), torch.from_numpy(data.normals)
 
-    def losses(rows: Tensor, epoch: int) -> Tensor:
-        maps = random_maps(len(rows))
+    def loss(rows: Tensor, progress: float) -> Tensor:
+        maps = random_linear_maps(len(rows))
         dense = surfaces[rows] @ maps
         dense = dense / dense.norm(dim=2).amax(1)[:, None, None]
         normals = normalize(all_normals[rows] @ maps.inverse().mT, dim=2)
-        draws = Draws.seeded(torch.initial_seed(), [f"{epoch} {rows.tolist()}"], "training")
-        inputs = [resized(damaged(each[None], INPUTS), INPUTS, draws) for each in dense]
-        made = network(torch.cat(inputs).to(device))
-        return _misfit(made, dense.to(device), normals.to(device))
+        draws = Draws.seeded(torch.initial_seed(), ["batch"], "training")
+        inputs = [resize(corrupt(each[None], INPUT_POINTS), INPUT_POINTS, draws) for each in dense]
+        output = network(torch.cat(inputs).to(device))
+        return _surface_loss(output, dense.to(device), normals.to(device))
 
-    return network, toolkit.fit(network, losses, len(data), epochs=epochs, batch=4, lr=5e-3)
+    return network, loss
 
 
-def _misfit(made: Tensor, dense: Tensor, normals: Tensor) -> Tensor:
-    """Chamfer's distance on samples, with more weight on holes and on leaving the surface."""
-    some = made[:, torch.randperm(made.shape[1])[:_SCORED]]
-    squared, index = ops.nearest(some, dense)
-    heights = ((some - ops.gather(dense, index)) * ops.gather(normals, index)).sum(2)
-    uncovered = ops.nearest(dense[:, torch.randperm(dense.shape[1])[:_SCORED]], made)[0]
-    stray = heights.abs() + 10 * squared
-    return (stray + (uncovered + 1e-8).sqrt() + 30 * uncovered).mean(1) / _UNIT
+def _surface_loss(output: Tensor, dense: Tensor, normals: Tensor) -> Tensor:
+    """A sampled Chamfer distance, with more weight on holes and on points off the surface."""
+    sampled = output[:, torch.randperm(output.shape[1])[:_LOSS_POINTS]]
+    squared, index = ops.nearest(sampled, dense)
+    heights = ((sampled - ops.gather(dense, index)) * ops.gather(normals, index)).sum(2)
+    uncovered = ops.nearest(dense[:, torch.randperm(dense.shape[1])[:_LOSS_POINTS]], output)[0]
+    off_surface = heights.abs() + 10 * squared
+    return (off_surface + (uncovered + 1e-8).sqrt() + 30 * uncovered).mean(1) / _UNIT
