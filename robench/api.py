@@ -10,12 +10,14 @@ from typing import Any, Literal, overload
 
 from torch import nn
 
+from robench import registry
 from robench.base.data import Dataset
 from robench.base.errors import RobenchError
 from robench.base.plugins import Plugins
 from robench.base.progress import Progress
 from robench.components.catalog import Catalog, Use, read_dataset
 from robench.components.component import Configured, Kind
+from robench.components.dataset_specs import dataset_with_spec
 from robench.engine.failures import Failures
 from robench.engine.plan import Matrix
 from robench.engine.planner import make_plan
@@ -125,8 +127,9 @@ def run(  # type: ignore[misc]
     found_device = find_device(device if scheduler is None or device == "cpu" else "auto")
     choices = checked(Choices, given, "run")
     chosen = suite_for(suite, choices)
-    datasets: dict[Any, Dataset] = {}
-    matrices = [_matrix(catalog, each, datasets) for each in chosen.matrix]
+    datasets: dict[Any, tuple[Dataset, str]] = {}
+    suite_name = str(suite) if suite in registry.names("suites") else ""
+    matrices = [_matrix(catalog, each, datasets, suite_name) for each in chosen.matrix]
     scratch = TemporaryDirectory(prefix="robench-") if out is None else None
     folder = Path(scratch.name if scratch else out or "").expanduser()
     cluster = nullcontext() if scheduler is None or dry_run else connected(scheduler)
@@ -205,7 +208,9 @@ def _threat(given: Any, plugins: Plugins) -> Threat:
     return Threat.parse(str(given), plugins)
 
 
-def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) -> Matrix:
+def _matrix(
+    catalog: Catalog, choices: Choices, datasets: dict[Any, tuple[Dataset, str]], suite: str
+) -> Matrix:
     # Names before data, so that a typo is caught at once.
     victims = [catalog.resolve("victim", each) for each in choices.victims]
     attacks = [catalog.resolve("attack", each) for each in choices.attacks]
@@ -223,8 +228,8 @@ def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) ->
             raise RobenchError(f"a metric cannot be called '{name}': a column has that name")
     key = choices.dataset if isinstance(choices.dataset, str) else id(choices.dataset)
     if key not in datasets:
-        datasets[key] = read_dataset(catalog.resolve("dataset", choices.dataset))
-    data = datasets[key]
+        datasets[key] = dataset_with_spec(catalog, choices.dataset)
+    data, spec = datasets[key]
     rows = data.select(choices.limit, [str(name) for name in choices.ids])
     return Matrix(
         dataset=data,
@@ -239,4 +244,6 @@ def _matrix(catalog: Catalog, choices: Choices, datasets: dict[Any, Dataset]) ->
         adaptive=bool(choices.adaptive),
         surrogates=surrogates,
         trace=bool(choices.trace),
+        dataset_spec=spec,
+        suite=suite,
     )

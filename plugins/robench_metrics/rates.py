@@ -10,25 +10,25 @@ from robench import Clouds, Verdicts, about
 @about(summary="rate")
 def clean_accuracy(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayLike:
     """Right after the defense, with no attack."""
-    return verdicts.clean_right
+    return verdicts.outcomes.rates()["clean_accuracy"]
 
 
 @about(summary="rate", shown="bounded")
 def robust_accuracy(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayLike:
     """Right both clean and attacked."""
-    return verdicts.robust
+    return verdicts.outcomes.rates()["robust_accuracy"]
 
 
 @about(summary="rate")
 def success_rate(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayLike:
     """Of those right when clean, the share now wrong."""
-    return np.where(verdicts.clean_right, verdicts.success, np.nan)
+    return verdicts.outcomes.rates()["success_rate"]
 
 
 @about(summary="rate", shown="unbounded")
 def error_rate(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayLike:
     """The papers' rate: wrong after the attack, over all samples."""
-    return ~verdicts.attacked_right
+    return verdicts.outcomes.rates()["error_rate"]
 
 
 @about(shown="never")
@@ -41,6 +41,4 @@ def draw_accuracy(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayL
 @about(summary="rate", shown="bounded")
 def certified_accuracy(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> ArrayLike:
     """Proven right against every attack within the threat, behind a defense that certifies."""
-    if verdicts.certified is None:
-        return np.full(len(clean), np.nan)
-    return verdicts.certified == verdicts.labels
+    return verdicts.outcomes.rates().get("certified_accuracy", np.full(len(clean), np.nan))

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -126,6 +127,10 @@ class Dataset:
             if name not in rows:
                 raise self._error(f"no sample has the id '{name}' {did_you_mean(name, rows)}")
         return np.array([rows[name] for name in dict.fromkeys(ids)])[:limit]
+
+    def selection_of(self, ids: Sequence[str]) -> Literal["limit", "ids"]:
+        """`limit` if these are the samples that `select` gives for their number, else `ids`."""
+        return "limit" if [self.ids[row] for row in self.select(len(ids))] == list(ids) else "ids"
 
     @cached_property
     def _rows(self) -> dict[str, int]:

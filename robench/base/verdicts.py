@@ -2,12 +2,54 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 NO_ANSWER = -1
+
+Bits = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Yes or no for each sample. Every rate of a run or a leaderboard is defined here.
+
+    Attributes:
+        clean_correct: The clean cloud is classified correctly.
+        attacked_correct: The attacked cloud is.
+        violations: The attack broke the threat.
+        on_target: Under a targeted threat, the attacked cloud gets its target class; else None.
+        certified: Behind a defense that certifies, the true class is proven; else None.
+    """
+
+    clean_correct: Bits
+    attacked_correct: Bits
+    violations: Bits
+    on_target: Bits | None = None
+    certified: Bits | None = None
+
+    @cached_property
+    def robust(self) -> Bits:
+        return self.clean_correct & self.attacked_correct
+
+    @cached_property
+    def success(self) -> Bits:
+        fooled = self.clean_correct & ~self.attacked_correct
+        return fooled if self.on_target is None else fooled & self.on_target
+
+    def rates(self) -> dict[str, NDArray[np.float64]]:
+        """For each rate, 1 or 0 on each sample, and NaN on those that it leaves out."""
+        rates = {
+            "clean_accuracy": self.clean_correct,
+            "robust_accuracy": self.robust,
+            "success_rate": np.where(self.clean_correct, self.success, np.nan),
+            "error_rate": ~self.attacked_correct,
+            **({} if self.certified is None else {"certified_accuracy": self.certified}),
+        }
+        return {name: values.astype(float) for name, values in rates.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +92,25 @@ class Verdicts:
 
     @property
     def robust(self) -> NDArray[np.bool_]:
-        """Right both clean and attacked."""
-        return self.clean_right & self.attacked_right
+        """Classified correctly both clean and attacked."""
+        return self.outcomes.robust
 
     @property
     def success(self) -> NDArray[np.bool_]:
-        """Right when clean, and wrong after the attack; if there are targets, on the target."""
-        if self.targets is None:
-            return self.clean_right & ~self.attacked_right
-        return self.clean_right & (majority(self.attacked_votes, self.targets) == self.targets)
+        """Correct when clean and wrong after the attack; if there are targets, on the target."""
+        return self.outcomes.success
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """What the votes come to."""
+        targets, proven = self.targets, self.certified
+        return Outcomes(
+            self.clean_right,
+            self.attacked_right,
+            self.violations,
+            None if targets is None else majority(self.attacked_votes, targets) == targets,
+            None if proven is None else proven == self.labels,
+        )
 
 
 def majority(votes: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -22,6 +22,8 @@ def sample_list_of(matrix: Matrix) -> SampleList:
         classes=list(data.classes),
         ids=list(matrix.ids),
         frame=str(data.source_frame),
+        spec=matrix.dataset_spec,
+        selection=data.selection_of(matrix.ids),
     )
 
 
@@ -39,6 +41,7 @@ def new_record(
         attack=parts["attack"].label,
         threat=str(threat),
         mode="transfer" if "surrogate" in parts else mode,
+        suite=matrix.suite,
         seed=matrix.seed,
         draws_if_random=matrix.draws,
         ranked=threat.ranked,

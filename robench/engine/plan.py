@@ -36,6 +36,8 @@ class Matrix:
     adaptive: bool = False
     surrogates: Sequence[Configured] = ()
     trace: bool = False
+    dataset_spec: str = ""
+    suite: str = ""
 
     @cached_property
     def samples_key(self) -> str:

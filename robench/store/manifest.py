@@ -23,7 +23,11 @@ Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]*$")]
 
 
 class SampleList(BaseModel):
-    """The samples of one dataset that some cells were measured on, and their source's frame."""
+    """The samples of one dataset that some cells were measured on, and their source's frame.
+
+    `spec` is the registered name and options that give the data, if any do. `selection` says
+    whether `--limit` gives these samples. Formats 1 and 2 have neither.
+    """
 
     dataset: str
     note: str
@@ -32,6 +36,8 @@ class SampleList(BaseModel):
     classes: list[str]
     ids: list[str]
     frame: str = ""
+    spec: str = ""
+    selection: Literal["", "limit", "ids"] = ""
 
     @model_validator(mode="after")
     def _with_current_name(self) -> Self:
@@ -76,6 +82,7 @@ class CellRecord(BaseModel):
     sources: dict[Part, Key]
     versions: dict[Part, Key]
     surrogate: str = ""
+    suite: str = ""
     gradient: Literal["", "exact", "bpda"] = ""
     access: Access | None = None
     undefended: bool = False
