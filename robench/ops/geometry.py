@@ -1,4 +1,4 @@
-"""Neighbours, sampling and density, in plain torch. No gradient flows through an index."""
+"""Reference operators for neighbours, sampling and density. Indices have no gradient."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,10 @@ from torch import Tensor
 
 from robench.ops.dispatch import Operator
 
-_PAIRS_AT_ONCE = {"cpu": 1 << 20}
-_PAIRS_AT_ONCE_ELSEWHERE = 1 << 26
+__all__ = ["ball_query", "density", "farthest_points", "gather", "knn", "nearest"]
+
+_PAIRS_PER_CHUNK = {"cpu": 1 << 20}
+_PAIRS_PER_CHUNK_ON_GPU = 1 << 26
 
 
 @Operator
@@ -27,9 +29,11 @@ def knn(queries: Tensor, points: Tensor, k: int) -> Tensor:
     `C` is at most 3, and from a matrix product otherwise.
     """
     queries, points = queries.detach(), points.detach()
-    measure = _squared_distances if points.shape[2] <= 3 else distance_ranks
+    measure = _squared_distances if points.shape[2] <= 3 else distance_scores
     k = min(k, points.shape[1])
-    found = [measure(part, points).topk(k, largest=False)[1] for part in parts(queries, points)]
+    found = [
+        measure(chunk, points).topk(k, largest=False)[1] for chunk in query_chunks(queries, points)
+    ]
     return torch.cat(found, dim=1)
 
 
@@ -51,11 +55,11 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
     """
     points = points.detach()
     chosen = points.new_zeros(len(points), count, dtype=torch.int64)
-    gaps = torch.full_like(points[..., 0], torch.inf)
+    min_distances = torch.full_like(points[..., 0], torch.inf)
     for step in range(1, count):
         latest = gather.plain(points, chosen[:, step - 1 : step])
-        gaps = torch.minimum(gaps, _squared_distances(latest, points)[:, 0])
-        chosen[:, step] = gaps.argmax(dim=1)
+        min_distances = torch.minimum(min_distances, _squared_distances(latest, points)[:, 0])
+        chosen[:, step] = min_distances.argmax(dim=1)
     return chosen
 
 
@@ -68,10 +72,10 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
     size = points.shape[1]
     ranks = torch.arange(1, k + 1, dtype=torch.int32, device=points.device)
     groups = []
-    for part in parts(centres.detach(), points):
-        inside = _squared_distances(part, points.detach()) <= radius * radius
+    for chunk in query_chunks(centres.detach(), points):
+        inside = _squared_distances(chunk, points.detach()) <= radius * radius
         running = inside.cumsum(dim=2, dtype=torch.int32)
-        found = torch.searchsorted(running, ranks.repeat(*part.shape[:2], 1))
+        found = torch.searchsorted(running, ranks.repeat(*chunk.shape[:2], 1))
         groups.append(torch.where(found < size, found, found[..., :1] % size))
     return torch.cat(groups, dim=1)
 
@@ -80,15 +84,16 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
 def density(points: Tensor, bandwidth: float) -> Tensor:
     """The mean of `exp(-d^2 / (2 bandwidth^2))` from each point to all: `[B, N, 3]` to `[B, N]`."""
     exponents = (
-        _squared_distances(part, points) * (-0.5 / bandwidth**2) for part in parts(points, points)
+        _squared_distances(chunk, points) * (-0.5 / bandwidth**2)
+        for chunk in query_chunks(points, points)
     )
     # Smaller terms vanish in the sum, and would be slow subnormal numbers.
     return torch.cat([exponent.clamp(min=-60).exp().mean(dim=2) for exponent in exponents], dim=1)
 
 
-def parts(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
-    """The queries, in runs whose distances to all points take bounded memory."""
-    pairs = _PAIRS_AT_ONCE.get(points.device.type, _PAIRS_AT_ONCE_ELSEWHERE)
+def query_chunks(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
+    """The queries, in chunks whose distances to all points take bounded memory."""
+    pairs = _PAIRS_PER_CHUNK.get(points.device.type, _PAIRS_PER_CHUNK_ON_GPU)
     yield from queries.split(max(1, pairs // max(1, len(points) * points.shape[1])), dim=1)
 
 
@@ -100,6 +105,6 @@ def _squared_distances(queries: Tensor, points: Tensor) -> Tensor:
     return sum(others, first)
 
 
-def distance_ranks(queries: Tensor, points: Tensor) -> Tensor:
-    """Squared distances, less each query's own squared norm."""
+def distance_scores(queries: Tensor, points: Tensor) -> Tensor:
+    """Squared distances minus each query's squared norm, which does not change their order."""
     return torch.baddbmm(points.square().sum(dim=2)[:, None], queries, points.mT, alpha=-2)

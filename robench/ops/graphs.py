@@ -12,10 +12,10 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 from torch.overrides import has_torch_function
 
-from robench.ops.dispatch import allows_tf32, kernels_allowed, uses_gpu_forms
+from robench.ops.dispatch import allows_tf32, kernels_allowed, uses_gpu_kernels
 
-# Recording costs several steps, so a shape must first come so many times in a row.
-_PATIENCE = 3
+# Recording costs several steps, so a shape must first come this many times in a row.
+_REPEATS_BEFORE_RECORDING = 3
 
 Network = Callable[[Tensor], Tensor]
 
@@ -23,45 +23,47 @@ Network = Callable[[Tensor], Tensor]
 def graphed(module: nn.Module, forward: Network, points: Tensor) -> Tensor:
     """`forward(points)`, from CUDA graphs once gradient steps of one shape repeat.
 
-    It needs `ROBENCH_GPU_KERNELS=1` and a frozen `module` in eval mode, and else simply calls
-    `forward`. That may depend only on `module`, draw nothing, and never wait for the GPU.
+    It needs `ROBENCH_GPU_KERNELS=1` and a frozen `module` in eval mode, and otherwise just calls
+    `forward`. That must depend only on `module`, be deterministic, and never wait for the GPU.
     """
-    steps = points.requires_grad and torch.is_grad_enabled() and _Recorder.suits(points)
-    if not steps or has_torch_function((points,)) or not (key := _key(module, points)):
+    is_step = points.requires_grad and torch.is_grad_enabled() and _Recorder.can_record(points)
+    if not is_step or has_torch_function((points,)) or not (key := _key(module, points)):
         return forward(points)
     history = _histories.setdefault(module, _History())
     history.repeats = history.repeats + 1 if key == history.latest else 1
     history.latest = key
-    if history.repeats == _PATIENCE and key != history.recorded:
-        history.step = history.recorded = None  # Its memory is free for the next.
+    if history.repeats == _REPEATS_BEFORE_RECORDING and key != history.recorded:
+        history.step = history.recorded = None  # Free the old graph first.
         history.step, history.recorded = _Step(forward, points), key
     return _Replay.apply(points, history.step) if key == history.recorded else forward(points)
 
 
 def _key(module: nn.Module, points: Tensor) -> Hashable:
-    """All that a recording fixes; None if there can be none. Weights are read at each replay."""
-    parts, held = list(module.modules()), list(chain(module.parameters(), module.buffers()))
+    """What a recorded graph depends on, or None if none can be recorded. Weights may change."""
+    modules, params = list(module.modules()), list(chain(module.parameters(), module.buffers()))
     hooked = any(
-        part._forward_hooks or part._forward_pre_hooks or part._backward_hooks for part in parts[1:]
+        each._forward_hooks or each._forward_pre_hooks or each._backward_hooks
+        for each in modules[1:]
     )
-    if hooked or any(part.training for part in parts) or any(each.requires_grad for each in held):
+    is_training = any(each.training for each in modules)
+    if hooked or is_training or any(each.requires_grad for each in params):
         return None
-    settings = (value for part in parts for value in vars(part).values())
+    settings = (value for each in modules for value in vars(each).values())
     return (
         (points.shape, points.dtype, points.device, allows_tf32()),
         torch.are_deterministic_algorithms_enabled(),
-        *map(id, parts),
-        *(tensor.data_ptr() for tensor in held),
+        *map(id, modules),
+        *(tensor.data_ptr() for tensor in params),
         *(value for value in settings if isinstance(value, int | float)),
     )
 
 
 class _Recorder:
-    """All that needs CUDA. Its graphs share memory, so that backward finds what forward left."""
+    """Records CUDA graphs in one memory pool, so that backward finds the activations."""
 
     @staticmethod
-    def suits(points: Tensor) -> bool:
-        wanted = points.is_cuda and uses_gpu_forms(points.device) and kernels_allowed(points)
+    def can_record(points: Tensor) -> bool:
+        wanted = points.is_cuda and uses_gpu_kernels(points.device) and kernels_allowed(points)
         return wanted and not torch.cuda.is_current_stream_capturing()
 
     def __init__(self, device: torch.device, warm_up: Callable[[], object]) -> None:
@@ -73,7 +75,7 @@ class _Recorder:
         torch.cuda.synchronize(device)
 
     def record(self, compute: Callable[[], Tensor]) -> tuple[Tensor, Callable[[], None]]:
-        """The tensor that each replay fills, and the replay."""
+        """The output tensor, and a function that replays the graph to fill it."""
         graph = torch.cuda.CUDAGraph()
         with (
             torch.cuda.device(self._stream.device),
@@ -94,7 +96,7 @@ class _Step:
         logits, self._forward = recorder.record(lambda: forward(leaf))
         grad = torch.zeros_like(logits)
         # With the graph retained, backward overwrites nothing that it would need a second time.
-        self._to_points, self._backward = recorder.record(
+        self._grad_points, self._backward = recorder.record(
             lambda: torch.autograd.grad(logits, leaf, grad, retain_graph=True)[0]
         )
         self._points, self._logits, self._grad = leaf.detach(), logits, grad
@@ -112,7 +114,7 @@ class _Step:
             self.forward(points, caller)
         self._grad.copy_(grad)
         self._backward()
-        return self._to_points.clone()
+        return self._grad_points.clone()
 
 
 class _Replay(Function):

@@ -13,13 +13,13 @@ _LINEAR_MAPS = (nn.Linear.forward, nn.Conv1d.forward, nn.Conv2d.forward)
 
 @dataclass(eq=False)
 class Memo:
-    """What the tuned forms derived from weights with some fingerprint.
+    """A cache of a layer's weights in the kernels' layouts, valid for one fingerprint.
 
     It is neither copied nor pickled, so an attack's victim shares nothing with the referee's.
     """
 
     fingerprint: Hashable = None
-    forms: dict[Hashable, Any] = field(default_factory=dict)
+    layouts: dict[Hashable, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type["Memo"], tuple[()]]:
         return Memo, ()
@@ -30,13 +30,13 @@ class Layer:
     """A linear map, a batch norm and a leaky ReLU, applied to the last axis.
 
     It only refers to its modules. The network owns them, and so chooses their `state_dict` keys.
-    It costs little, so make it where it is used: one that is kept misses a module's replacement.
+    It is cheap, so create it in `forward`: a stored one would not notice a replaced module.
 
     Attributes:
         name: Unique within its network, such as `sa1.2`.
         linear: A linear layer or a 1x1 convolution.
         norm: The batch norm after it, if any.
-        slope: The activation's slope below zero: 0 is ReLU, 1 is no activation.
+        slope: The leaky ReLU's negative slope: 0 is ReLU, 1 is no activation.
         offsets_last: The module takes `[features, offset]`, where groups give `[offset, features]`.
     """
 
@@ -59,7 +59,7 @@ class Layer:
 
     @property
     def memo(self) -> Memo:
-        """It is kept on the linear module, which outlives the layer."""
+        """The cache is kept on the linear module, which outlives the layer."""
         return vars(self.linear).setdefault(_MEMO, Memo())
 
     @memo.setter
@@ -79,10 +79,10 @@ class Layer:
 
     def tensors(self) -> list[Tensor]:
         """The weights and statistics that decide its output."""
-        held: list[Tensor | None] = [self.linear.weight, self.linear.bias]
+        params: list[Tensor | None] = [self.linear.weight, self.linear.bias]
         if (norm := self.norm) is not None:
-            held += [norm.weight, norm.bias, norm.running_mean, norm.running_var]
-        return [tensor for tensor in held if tensor is not None]
+            params += [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+        return [tensor for tensor in params if tensor is not None]
 
     def folded(self, statistics: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
         """The weight `[out, in]` and bias `[out]`, with the norm folded in.

@@ -1,4 +1,4 @@
-"""The operators that networks are made of, in plain torch.
+"""The reference operators that networks are built from.
 
 The fused ones are written in terms of the simple ones, and every layer goes through `linear`.
 """
@@ -12,6 +12,23 @@ from torch.nn import functional
 from robench.ops.dispatch import Operator
 from robench.ops.geometry import gather
 from robench.ops.layer import Layer
+
+__all__ = [
+    "attend",
+    "edge_max",
+    "edges",
+    "gather_max",
+    "group",
+    "group_linear",
+    "group_max",
+    "linear",
+    "linear_max",
+    "linear_max_mean",
+    "max_pool",
+    "sampled_edge_max",
+    "transform",
+    "weighted_sum",
+]
 
 
 @Operator
@@ -32,7 +49,7 @@ def linear(values: Tensor, layer: Layer) -> Tensor:
 
 @Operator
 def max_pool(values: Tensor) -> Tensor:
-    """Each channel's maximum: `[..., K, C]` gives `[..., C]`. One winner takes the gradient."""
+    """Each channel's maximum: `[..., K, C]` gives `[..., C]`. Only one row gets its gradient."""
     return values.max(dim=-2).values
 
 
@@ -59,26 +76,27 @@ def edges(features: Tensor, index: Tensor, centres: Tensor | None = None) -> Ten
 
 @Operator
 def transform(values: Tensor, matrix: Tensor) -> Tensor:
-    """Each cloud `[B, N, C]` times its own computed matrix `[B, C, C']`."""
+    """Each cloud `[B, N, C]` times its own matrix `[B, C, C']`."""
     return torch.bmm(values, matrix)
 
 
 @Operator
 def weighted_sum(values: Tensor, weights: Tensor) -> Tensor:
-    """Sums of `values` `[B, S, K, C]` under computed `weights` `[B, S, K, M]`: `[B, S, C, M]`."""
+    """Sums of `values` `[B, S, K, C]` weighted by `weights` `[B, S, K, M]`: `[B, S, C, M]`."""
     return values.mT @ weights
 
 
 @Operator
 def attend(values: Tensor, keys: Tensor) -> Tensor:
-    """PCT's self-attention: `values` `[B, N, C]` mixed by the likeness of `keys` `[B, N, D]`.
+    """PCT's self-attention: `values` `[B, N, C]` mixed by the similarity of `keys` `[B, N, D]`.
 
-    Each point deals itself out by a softmax, and each result is the mean of what it was dealt.
+    As in PCT, the attention matrix is normalised by a softmax along one axis, and then by its sum
+    along the other.
     """
-    likeness = keys @ keys.mT
-    # Smaller shares vanish in the sums, and would be slow subnormal numbers.
-    shares = (likeness - likeness.detach().amax(dim=2, keepdim=True)).clamp(min=-60).softmax(dim=2)
-    return shares.mT @ values / (shares.sum(dim=1)[..., None] + 1e-9)
+    scores = keys @ keys.mT
+    # Smaller weights vanish in the sums, and would be slow subnormal numbers.
+    weights = (scores - scores.detach().amax(dim=2, keepdim=True)).clamp(min=-60).softmax(dim=2)
+    return weights.mT @ values / (weights.sum(dim=1)[..., None] + 1e-9)
 
 
 @Operator
@@ -90,7 +108,7 @@ def gather_max(values: Tensor, index: Tensor) -> Tensor:
 @Operator
 def linear_max(values: Tensor, *layers: Layer) -> Tensor:
     """Layers, then the maximum over the points: `[B, N, C]` gives `[B, C']`."""
-    return max_pool(through(values, layers))
+    return max_pool(apply_layers(values, layers))
 
 
 @Operator
@@ -105,7 +123,7 @@ def group_linear(
     points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor:
     """`group`, then layers: `[B, S, K, C']`."""
-    return through(group(points, features, centres, index), layers)
+    return apply_layers(group(points, features, centres, index), layers)
 
 
 @Operator
@@ -113,7 +131,7 @@ def group_max(
     points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor:
     """A set abstraction: `group`, layers, then the maximum over each group: `[B, S, C']`."""
-    return max_pool(through(group(points, features, centres, index), layers))
+    return max_pool(apply_layers(group(points, features, centres, index), layers))
 
 
 @Operator
@@ -125,11 +143,11 @@ def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor:
 @Operator
 def sampled_edge_max(features: Tensor, centres: Tensor, index: Tensor, *layers: Layer) -> Tensor:
     """`edges` to sampled `centres` `[B, S, C]`, layers, then each group's maximum: `[B, S, C']`."""
-    return max_pool(through(edges(features, index, centres), layers))
+    return max_pool(apply_layers(edges(features, index, centres), layers))
 
 
-def through(values: Tensor, layers: Sequence[Layer]) -> Tensor:
-    """One layer after another."""
+def apply_layers(values: Tensor, layers: Sequence[Layer]) -> Tensor:
+    """Apply the layers in order."""
     for layer in layers:
         values = linear(values, layer)
     return values

@@ -1,34 +1,35 @@
-"""The exact rewrites of the fused operators, written once for every kind of kernel.
+"""The algebra of the fused operators, which the CPU and GPU kernels share. It is exact.
 
-A first layer is linear, so it runs once for each point and not once for each neighbour. An
-activation never decreases, so it can follow the maximum. None leaves the work to the plain form.
+A group's first layer is linear, so it can run once for each point, not once for each neighbour.
+An activation is monotonic, so it can be applied after the max pool.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from robench.ops.coverage import (
-    are_clouds,
-    fits,
-    fits_edges,
-    fits_sampled_edges,
-    group_inputs,
-    picks_from,
-)
+from robench.ops import network
+from robench.ops.dispatch import Backend
 from robench.ops.layer import Layer
+from robench.ops.supported import (
+    are_batches,
+    group_inputs,
+    is_valid_index,
+    supports_edges,
+    supports_layers,
+    supports_sampled_edges,
+)
 
-# From a weight and a bias to those of a point's term, and of a centre's.
+# A `Split` turns a layer's weight and bias into one pair for points and one for centres.
 Terms = list[tuple[Tensor, Tensor | None]]
 Split = Callable[[Tensor, Tensor], Terms]
 
 
 def point_and_centre(weight: Tensor, bias: Tensor) -> Terms:
-    """`W [x_j - c, f_j] + b` is a term of the point less a term of the centre."""
+    """`W [x_j - c, f_j] + b` is a term of the point minus a term of the centre."""
     return [(weight, bias), (weight[:, :3], None)]
 
 
@@ -38,17 +39,17 @@ def neighbour_and_self(weight: Tensor, bias: Tensor) -> Terms:
     return [(on_difference, None), (on_point - on_difference, bias)]
 
 
-def everything(values: Tensor) -> Tensor:
+def whole_cloud_index(values: Tensor) -> Tensor:
     """The index `[B, 1, N]` of one group that holds the whole cloud."""
     return torch.arange(values.shape[1], device=values.device).expand(len(values), 1, -1)
 
 
 class Rewrites(ABC):
-    """The tuned forms, in terms of four steps that a device's kernels supply."""
+    """The fused operators, in terms of four primitives that each device implements."""
 
     @abstractmethod
     def terms(self, layer: Layer, split: Split, *inputs: Tensor) -> list[Tensor]:
-        """Each input through its part of the folded layer, with no activation."""
+        """Apply to each input its part of the split layer, with no activation."""
 
     @abstractmethod
     def pool(
@@ -60,7 +61,7 @@ class Rewrites(ABC):
     def chain(
         self, source: Tensor, offset: Tensor, index: Tensor, layers: Sequence[Layer], pooled: bool
     ) -> Tensor:
-        """`source[index] - offset` through the first layer's activation and the other layers.
+        """Apply the first layer's activation and the other layers to `source[index] - offset`.
 
         If `pooled`, it is each group's maximum before the last activation.
         """
@@ -69,13 +70,14 @@ class Rewrites(ABC):
     def chain_all(self, values: Tensor, layers: Sequence[Layer]) -> Tensor:
         """Layers, and each cloud's maximum before the last activation."""
 
-    def forms(self) -> dict[str, Callable[..., Any]]:
-        simple = self.gather_max, self.max_pool, self.edge_max, self.linear_max
-        forms: list[Any] = [*simple, self.sampled_edge_max, self.group_linear, self.group_max]
-        return {form.__name__: form for form in forms}
+    def register(self, backend: Backend) -> None:
+        """Make each method that is named after an operator that operator's kernel."""
+        for name in network.__all__:
+            if kernel := getattr(self, name, None):
+                getattr(network, name).register(backend)(kernel)
 
     def gather_max(self, values: Tensor, index: Tensor) -> Tensor | None:
-        if not picks_from(index, values):
+        if not is_valid_index(index, values):
             return None
         return self.pool(values, None, index, 1, values.shape[2])
 
@@ -83,27 +85,27 @@ class Rewrites(ABC):
         if values.ndim < 2:
             return None
         groups = values.reshape(-1, *values.shape[-2:])
-        pooled = self.gather_max(groups, everything(groups))
+        pooled = self.gather_max(groups, whole_cloud_index(groups))
         return None if pooled is None else pooled.reshape(*values.shape[:-2], -1)
 
     def edge_max(self, features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
-        if not fits_edges(features, index, layer):
+        if not supports_edges(features, index, layer):
             return None
-        of_neighbour, of_point = self.terms(layer, neighbour_and_self, features, features)
-        return self.pool(of_neighbour, of_point, index, layer.slope, len(layer.linear.weight))
+        neighbour_term, point_term = self.terms(layer, neighbour_and_self, features, features)
+        return self.pool(neighbour_term, point_term, index, layer.slope, len(layer.linear.weight))
 
     def linear_max(self, values: Tensor, *layers: Layer) -> Tensor | None:
-        if not are_clouds(values) or not fits(values.shape[2], layers):
+        if not are_batches(values) or not supports_layers(values.shape[2], layers):
             return None
         return _activated(self.chain_all(values, layers), layers)
 
     def sampled_edge_max(
         self, features: Tensor, centres: Tensor, index: Tensor, *layers: Layer
     ) -> Tensor | None:
-        if not fits_sampled_edges(features, centres, index, layers):
+        if not supports_sampled_edges(features, centres, index, layers):
             return None
-        of_neighbour, of_centre = self.terms(layers[0], neighbour_and_self, features, centres)
-        return _activated(self.chain(of_neighbour, -of_centre, index, layers, True), layers)
+        neighbour_term, centre_term = self.terms(layers[0], neighbour_and_self, features, centres)
+        return _activated(self.chain(neighbour_term, -centre_term, index, layers, True), layers)
 
     def group_linear(
         self,

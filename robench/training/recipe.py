@@ -15,7 +15,7 @@ from pydantic import (
 )
 from torch import nn
 
-from robench.base.errors import RobenchError
+from robench.base.errors import RobenchError, first_problem
 from robench.threats.threat import Threat
 
 MAX_GRADIENT_NORM = 5.0
@@ -51,9 +51,8 @@ class Recipe(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"{first['loc'][0]}={first['input']!r}: {first['msg']}"
-            raise RobenchError(f"train: {problem}") from None
+            name, reason = first_problem(error)
+            raise RobenchError(f"train: {name}={values[name]!r}: {reason}") from None
 
     def batch_count(self, samples: int) -> int:
         """The number of nearly equal batches in an epoch. Batch norm needs two samples in each."""

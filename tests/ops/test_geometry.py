@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from robench import ops
 
 
-@pytest.fixture(params=["plain", "tuned"], autouse=True)
+@pytest.fixture(params=["plain", "kernel"], autouse=True)
 def form(request):
     torch.manual_seed(0)
     with ops.plain() if request.param == "plain" else nullcontext():

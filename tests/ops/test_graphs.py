@@ -41,7 +41,7 @@ class Tape(TorchDispatchMode):
 
 
 class TapeRecorder:
-    suits = staticmethod(lambda points: True)
+    can_record = staticmethod(lambda points: True)
 
     def __init__(self, device, warm_up):
         warm_up()
@@ -78,7 +78,7 @@ def clouds(count=2, size=5):
 
 def recorded(network, size=5):
     network = network.to(DEVICE).eval().requires_grad_(False)
-    for _ in range(graphs._PATIENCE):
+    for _ in range(graphs._REPEATS_BEFORE_RECORDING):
         network(clouds(size=size))
     return network
 
@@ -122,7 +122,7 @@ def test_a_shape_that_comes_once_is_not_recorded():
 
 @pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "pointconv"])
 def test_a_victims_step_needs_nothing_from_the_host(name, monkeypatch):
-    monkeypatch.setattr(graphs, "_PATIENCE", 1)
+    monkeypatch.setattr(graphs, "_REPEATS_BEFORE_RECORDING", 1)
     victim = robench.victim(name)
     for level in victim.children():
         if getattr(level, "centres", 0):

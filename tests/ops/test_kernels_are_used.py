@@ -5,9 +5,8 @@ import torch
 
 import robench
 from robench import ops
-from robench.ops import tuned
 from tests.ops.fallbacks import WITH_KERNELS, fallbacks
-from tests.ops.test_learning import CASES
+from tests.ops.test_trainable import CASES
 
 GEOMETRY = {
     "knn": lambda points: ops.knn(points, points, 20),
@@ -22,7 +21,8 @@ GEOMETRY = {
 
 
 def test_every_kernel_is_watched():
-    assert set(tuned.FORMS) == set(WITH_KERNELS)
+    operators = [each for each in vars(ops).values() if isinstance(each, ops.Operator)]
+    assert {each.__name__ for each in operators if each.kernel("cpu")} == set(WITH_KERNELS)
 
 
 @pytest.mark.parametrize("size", [512, 2048])

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from robench import ops
-from robench.ops.tuned import threads
+from robench.ops.cpu import threads
 from tests.ops.fallbacks import expect_fallback
 
 
@@ -214,8 +214,8 @@ def test_folded_weights_never_go_stale(edit):
 def test_copies_and_pickles_leave_folded_weights_out():
     (layer,) = make_layers(5, 6)
     ops.linear(torch.randn(9, 5), layer)
-    assert layer.memo.forms and not copy.deepcopy(layer).memo.forms
-    assert not pickle.loads(pickle.dumps(layer)).memo.forms
+    assert layer.memo.layouts and not copy.deepcopy(layer).memo.layouts
+    assert not pickle.loads(pickle.dumps(layer)).memo.layouts
 
 
 @pytest.mark.parametrize("row", [-1, 10])

@@ -1,7 +1,7 @@
-"""The rewrites on a GPU: torch's products, and Triton's kernels wherever a maximum follows.
+"""The GPU kernels of the network operators: torch's products, and Triton's before a max pool.
 
-Norms are folded in at every call. That is a few small kernels, asks nothing of the host, and
-leaves no copy to go stale.
+Norms are folded in at every call. That takes a few small launches, does not wait for the host,
+and needs no cache.
 """
 
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ from robench.ops.geometry import gather
 from robench.ops.gpu.kernels import pooling as kernels
 from robench.ops.gpu.launch import launch
 from robench.ops.layer import Layer
-from robench.ops.network import through
+from robench.ops.network import apply_layers
 from robench.ops.rewrites import Rewrites, Split
 
 _GROUPS, _CHANNELS, _INPUTS = 16, 64, 32
 # Triton's products take no fewer rows than 16.
-_FEWEST_ROWS, _MOST_ROWS = 16, 64
+_MIN_ROWS, _MAX_ROWS = 16, 64
 
 
 class GpuRewrites(Rewrites):
@@ -43,12 +43,12 @@ class GpuRewrites(Rewrites):
     ) -> Tensor:
         rows = functional.leaky_relu_(gather(source, index) - offset[:, :, None], layers[0].slope)
         if not pooled:
-            return through(rows, layers[1:])
+            return apply_layers(rows, layers[1:])
         return self.chain_all(rows.flatten(0, 1), layers[1:]).unflatten(0, index.shape[:2])
 
     def chain_all(self, values: Tensor, layers: Sequence[Layer]) -> Tensor:
         weight, bias = layers[-1].folded()
-        return _LinearMax.apply(through(values, layers[:-1]), weight) + bias
+        return _LinearMax.apply(apply_layers(values, layers[:-1]), weight) + bias
 
 
 class _GatherMax(Function):
@@ -56,11 +56,11 @@ class _GatherMax(Function):
     def forward(ctx: Any, values: Tensor, index: Tensor) -> Tensor:
         (clouds, groups, members), (_, size, channels) = index.shape, values.shape
         out = values.new_empty(clouds, groups, channels)
-        ctx.shape, ctx.winners = values.shape, index.new_empty(out.shape)
+        ctx.shape, ctx.argmax = values.shape, index.new_empty(out.shape)
         launch(
             kernels.gather_max,
             (triton.cdiv(clouds * groups, _GROUPS), triton.cdiv(channels, _CHANNELS)),
-            *(values, index, out, ctx.winners, size, groups, clouds * groups, members, channels),
+            *(values, index, out, ctx.argmax, size, groups, clouds * groups, members, channels),
             GROUPS=_GROUPS,
             CHANNELS=_CHANNELS,
         )
@@ -69,7 +69,7 @@ class _GatherMax(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        return grad.new_zeros(ctx.shape).scatter_add_(1, ctx.winners, grad), None
+        return grad.new_zeros(ctx.shape).scatter_add_(1, ctx.argmax, grad), None
 
 
 class _LinearMax(Function):
@@ -78,14 +78,14 @@ class _LinearMax(Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, weight: Tensor) -> Tensor:
         out = values.new_empty(len(values), len(weight))
-        ctx.winners = torch.empty_like(out, dtype=torch.int32)
+        ctx.argmax = torch.empty_like(out, dtype=torch.int32)
         ctx.shape, ctx.grid = values.shape, (len(out), triton.cdiv(len(weight), _CHANNELS))
         ctx.save_for_backward(weight)
         launch(
             kernels.linear_max,
             ctx.grid,
-            *(values, weight, out, ctx.winners, *values.shape[1:], len(weight)),
-            ROWS=min(_MOST_ROWS, max(_FEWEST_ROWS, triton.next_power_of_2(values.shape[1]))),
+            *(values, weight, out, ctx.argmax, *values.shape[1:], len(weight)),
+            ROWS=min(_MAX_ROWS, max(_MIN_ROWS, triton.next_power_of_2(values.shape[1]))),
             INPUTS=_INPUTS,
             OUTPUTS=_CHANNELS,
             PRECISION="tf32" if allows_tf32() else "ieee",
@@ -95,16 +95,19 @@ class _LinearMax(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        (weight,), to_values = ctx.saved_tensors, grad.new_zeros(ctx.shape)
+        (weight,), grad_values = ctx.saved_tensors, grad.new_zeros(ctx.shape)
         # Atomic sums round in no fixed order.
         if torch.are_deterministic_algorithms_enabled():
-            rows = ctx.winners.long()[..., None].expand(-1, -1, weight.shape[1])
-            return to_values.scatter_add_(1, rows, grad[..., None] * weight), None
+            rows = ctx.argmax.long()[..., None].expand(-1, -1, weight.shape[1])
+            return grad_values.scatter_add_(1, rows, grad[..., None] * weight), None
         launch(
             kernels.linear_max_backward,
             ctx.grid,
-            *(grad, weight, ctx.winners, to_values, *ctx.shape[1:], len(weight)),
+            *(grad, weight, ctx.argmax, grad_values, *ctx.shape[1:], len(weight)),
             INPUTS=_INPUTS,
             OUTPUTS=_CHANNELS,
         )
-        return to_values, None
+        return grad_values, None
+
+
+GpuRewrites().register("gpu")

@@ -42,7 +42,7 @@ def _squared_distances(queries, points, count, size, ROWS: tl.constexpr, SIZE: t
 
 @triton.jit
 def _select(scores, out, count, size, k, ROWS: tl.constexpr, SIZE: tl.constexpr):
-    """Only padding and what is taken are infinite, so neither is chosen."""
+    """Write the `k` lowest scores' indices. Only padding and chosen points are infinite."""
     _, rows, exist = _queries(count, ROWS)
     columns = tl.arange(0, SIZE)[None, :]
     scores = tl.where(columns < size, tl.where(scores < _LARGEST, scores, _LARGEST), _INFINITY)
@@ -60,7 +60,7 @@ def knn(queries, points, out, count, size, k, ROWS: tl.constexpr, SIZE: tl.const
 
 @triton.jit
 def smallest(ranks, points, out, count, size, k, ROWS: tl.constexpr, SIZE: tl.constexpr):
-    """`knn` from given `ranks` `[B, count, size]`, without a look at the points."""
+    """`knn` from precomputed `ranks` `[B, count, size]`. It does not read the points."""
     _, rows, exist = _queries(count, ROWS)
     columns = tl.arange(0, SIZE)[None, :]
     scores = tl.load(ranks + rows[:, None] * size + columns, exist[:, None] & (columns < size), 0.0)
@@ -70,18 +70,18 @@ def smallest(ranks, points, out, count, size, k, ROWS: tl.constexpr, SIZE: tl.co
 @triton.jit
 def ball_query(
     centres, points, out, count, size, k, limit,
-    ROWS: tl.constexpr, SIZE: tl.constexpr, PLACES: tl.constexpr,
+    ROWS: tl.constexpr, SIZE: tl.constexpr, SLOTS: tl.constexpr,
 ):  # fmt: skip
-    """`limit` is the squared radius, and `PLACES` is `k`, padded."""
+    """`limit` is the squared radius, and `SLOTS` is `k`, padded."""
     _, rows, exist = _queries(count, ROWS)
-    columns, places = tl.arange(0, SIZE)[None, :], tl.arange(0, PLACES)[None, :]
+    columns, slots = tl.arange(0, SIZE)[None, :], tl.arange(0, SLOTS)[None, :]
     distances = _squared_distances(centres, points, count, size, ROWS, SIZE)
     inside = (distances <= limit) & (columns < size)
     ranks, members = tl.cumsum(inside.to(tl.int32), 1), out + rows[:, None] * k
     tl.store(members + ranks - 1, columns, exist[:, None] & inside & (ranks <= k))
     first = tl.min(tl.where(inside, columns, size), 1) % size
-    unfilled = (places >= tl.max(ranks, 1)[:, None]) & (places < k)
-    tl.store(members + places, first[:, None], exist[:, None] & unfilled)
+    unfilled = (slots >= tl.max(ranks, 1)[:, None]) & (slots < k)
+    tl.store(members + slots, first[:, None], exist[:, None] & unfilled)
 
 
 @triton.jit
@@ -90,11 +90,11 @@ def farthest_points(points, out, size, count, SIZE: tl.constexpr):
     cloud, columns = tl.program_id(0).to(tl.int64), tl.arange(0, SIZE)
     own = points + 3 * cloud * size
     x, y, z = _load(own, columns, columns < size)
-    gaps, latest = tl.where(columns < size, _INFINITY, -1.0), 0
+    min_distances, latest = tl.where(columns < size, _INFINITY, -1.0), 0
     for step in range(1, count):
         at = own + 3 * latest
         dx, dy, dz = x - tl.load(at), y - tl.load(at + 1), z - tl.load(at + 2)
         distances = dx * dx + dy * dy + dz * dz
-        gaps = tl.where(distances < gaps, distances, gaps)
-        latest = tl.argmax(gaps, 0).to(tl.int32)
+        min_distances = tl.where(distances < min_distances, distances, min_distances)
+        latest = tl.argmax(min_distances, 0).to(tl.int32)
         tl.store(out + cloud * count + step, latest)

@@ -1,4 +1,4 @@
-"""Kernels that take a maximum. The first of equals wins, and NaN always does."""
+"""Kernels for max pools. Ties go to the first row, and NaN propagates."""
 
 # Triton compiles annotations too, and knows only its own.
 # ruff: noqa: ANN001, ANN201, ANN202
@@ -12,14 +12,14 @@ _INFINITY = tl.constexpr(float("inf"))
 
 
 @triton.jit
-def _contest(best, winner, value, entrant):
+def _update_argmax(best, best_row, value, candidate):
     wins = (value > best) | (value != value)
-    return tl.where(wins, value, best), tl.where(wins, entrant, winner)
+    return tl.where(wins, value, best), tl.where(wins, candidate, best_row)
 
 
 @triton.jit
 def gather_max(
-    values, index, out, winners,
+    values, index, out, argmax,
     size, groups, total, members, channels,
     GROUPS: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
@@ -34,26 +34,26 @@ def gather_max(
         values + group // groups * size * channels,
     )
     best = tl.full((GROUPS, CHANNELS), -_INFINITY, tl.float32)
-    winner = tl.load(index + group * members, group < total, 0) + tl.zeros(best.shape, tl.int64)
+    best_row = tl.load(index + group * members, group < total, 0) + tl.zeros(best.shape, tl.int64)
     for member in range(members):
         row = tl.load(index + group * members + member, group < total, 0)
         value = tl.load(
             cloud + row * channels + channel, exist & (row >= 0) & (row < size), float("nan")
         )
-        best, winner = _contest(best, winner, value, row)
+        best, best_row = _update_argmax(best, best_row, value, row)
     tl.store(out + group * channels + channel, best, exist)
-    tl.store(winners + group * channels + channel, winner, exist)
+    tl.store(argmax + group * channels + channel, best_row, exist)
 
 
 @triton.jit
 def linear_max(
-    values, weight, out, winners, size, inputs, outputs,
+    values, weight, out, argmax, size, inputs, outputs,
     ROWS: tl.constexpr, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
     """Each group's maximum of `values` `[G, size, inputs]` times `weight` `[outputs, inputs]`."""
     group = tl.program_id(0).to(tl.int64)
     channel = tl.program_id(1) * OUTPUTS + tl.arange(0, OUTPUTS)
-    best, winner = tl.full((OUTPUTS,), -_INFINITY, tl.float32), tl.zeros((OUTPUTS,), tl.int32)
+    best, best_row = tl.full((OUTPUTS,), -_INFINITY, tl.float32), tl.zeros((OUTPUTS,), tl.int32)
     for top in range(0, size, ROWS):
         row, sums = (top + tl.arange(0, ROWS))[:, None], tl.zeros((ROWS, OUTPUTS), tl.float32)
         for start in range(0, inputs, INPUTS):
@@ -64,27 +64,29 @@ def linear_max(
             right = tl.load(weight + channel[None, :] * inputs + along[:, None], inside, 0.0)
             sums = tl.dot(left, right, sums, input_precision=PRECISION)
         sums = tl.where(row < size, sums, -_INFINITY)
-        # Triton's maximum passes over NaN.
-        broken = sums != sums
-        value, place = tl.max(tl.where(broken, _INFINITY, sums), 0, return_indices=True)
-        value = tl.where(tl.max(broken.to(tl.int32), 0) > 0, float("nan"), value)
-        best, winner = _contest(best, winner, value, top + place.to(tl.int32))
+        # Triton's maximum ignores NaN.
+        is_nan = sums != sums
+        value, place = tl.max(tl.where(is_nan, _INFINITY, sums), 0, return_indices=True)
+        value = tl.where(tl.max(is_nan.to(tl.int32), 0) > 0, float("nan"), value)
+        best, best_row = _update_argmax(best, best_row, value, top + place.to(tl.int32))
     tl.store(out + group * outputs + channel, best, channel < outputs)
-    tl.store(winners + group * outputs + channel, winner, channel < outputs)
+    tl.store(argmax + group * outputs + channel, best_row, channel < outputs)
 
 
 @triton.jit
 def linear_max_backward(
-    grad, weight, winners, to_values, size, inputs, outputs,
+    grad, weight, argmax, grad_values, size, inputs, outputs,
     INPUTS: tl.constexpr, OUTPUTS: tl.constexpr,
 ):  # fmt: skip
-    """Each channel adds its row of weights, times its gradient, to its winner alone."""
+    """Each channel adds its row of weights, times its gradient, to its argmax row only."""
     group = tl.program_id(0).to(tl.int64)
     channel = (tl.program_id(1) * OUTPUTS + tl.arange(0, OUTPUTS))[:, None]
     given = tl.load(grad + group * outputs + channel, channel < outputs, 0.0)
-    winner = tl.load(winners + group * outputs + channel, channel < outputs, 0)
+    best_row = tl.load(argmax + group * outputs + channel, channel < outputs, 0)
     for start in range(0, inputs, INPUTS):
         along = (start + tl.arange(0, INPUTS))[None, :]
-        live = (given != 0) & (along < inputs)
-        share = given * tl.load(weight + channel * inputs + along, live, 0.0)
-        tl.atomic_add(to_values + (group * size + winner) * inputs + along, share, live, "relaxed")
+        active = (given != 0) & (along < inputs)
+        share = given * tl.load(weight + channel * inputs + along, active, 0.0)
+        tl.atomic_add(
+            grad_values + (group * size + best_row) * inputs + along, share, active, "relaxed"
+        )

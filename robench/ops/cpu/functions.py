@@ -1,4 +1,4 @@
-"""The kernels as differentiable functions. Gradients reach inputs only, never a layer's weights."""
+"""Autograd functions around the kernels, with gradients for the inputs but not the weights."""
 
 from typing import Any
 
@@ -8,13 +8,13 @@ from torch import Tensor, from_numpy
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from robench.ops.coverage import DEEPEST_CHAIN
-from robench.ops.tuned import threads
-from robench.ops.tuned.arrays import array, blocks, empty, padded, panels, tile_scratch, zeros
-from robench.ops.tuned.kernels import Array, groups, layers
-from robench.ops.tuned.kernels.lanes import LANES
-from robench.ops.tuned.kernels.tiles import ROWS
-from robench.ops.tuned.weights import Affine
+from robench.ops.cpu import threads
+from robench.ops.cpu.arrays import array, blocks, empty, padded, panels, tile_scratch, zeros
+from robench.ops.cpu.kernels import Array, groups, layers
+from robench.ops.cpu.kernels.lanes import LANES
+from robench.ops.cpu.kernels.tiles import ROWS
+from robench.ops.cpu.weights import Affine
+from robench.ops.supported import MAX_FUSED_LAYERS
 
 
 def _product(
@@ -36,7 +36,7 @@ def _product(
     return from_numpy(out)
 
 
-def through_activation(grad: Tensor, out: Tensor, slope: float) -> Tensor:
+def activation_backward(grad: Tensor, out: Tensor, slope: float) -> Tensor:
     return torch.ops.aten.leaky_relu_backward(grad, out, slope, False)
 
 
@@ -55,7 +55,7 @@ class Linear(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         if ctx.slope != 1:
-            grad = through_activation(grad, ctx.saved_tensors[0], ctx.slope)
+            grad = activation_backward(grad, ctx.saved_tensors[0], ctx.slope)
         return _product(grad, ctx.affine.backward, ctx.affine.inputs), None, None
 
 
@@ -73,12 +73,12 @@ class Transform(Function):
         values, matrix = ctx.saved_tensors
         channels = values.shape[2]
         # The gradient goes on the left, where its zeros are skipped.
-        to_matrix = _product(grad.mT, blocks(values), channels).mT
-        return _product(grad, blocks(matrix.mT), channels), to_matrix
+        grad_matrix = _product(grad.mT, blocks(values), channels).mT
+        return _product(grad, blocks(matrix.mT), channels), grad_matrix
 
 
 class Chain(Function):
-    """`source[index] - offset` through layers; see `kernels.groups`.
+    """Layers applied to `source[index] - offset`; see `kernels.groups`.
 
     It gives `[B, S, C]` before the last activation if `pooled`, and else `[B, S, K, C]`.
     """
@@ -98,18 +98,18 @@ class Chain(Function):
         activated = widths[:-1] if pooled else widths
         ctx.save_for_backward(index)
         ctx.shapes, ctx.scratch = (source.shape, offset.shape), tile_scratch(*widths)
-        ctx.affines = affines + affines[-1:] * (DEEPEST_CHAIN - len(affines))
+        ctx.affines = affines + affines[-1:] * (MAX_FUSED_LAYERS - len(affines))
         ctx.slopes = np.array(slopes, np.float64)
-        ctx.winners = empty(count if pooled else 0, panels(widths[-1]), LANES)
+        ctx.argmax = empty(count if pooled else 0, panels(widths[-1]), LANES)
         ctx.positive = empty(count, len(activated), panels(max(activated)), size, dtype=np.int64)
-        out = empty(*ctx.winners.shape) if pooled else empty(count, size, widths[-1])
+        out = empty(*ctx.argmax.shape) if pooled else empty(count, size, widths[-1])
         threads.run(
             groups.forward,
             count,
             *(array(source), array(offset).reshape(count, -1), array(index).reshape(count, -1)),
             tuple(affine.forward for affine in ctx.affines),
             tuple(affine.bias for affine in ctx.affines),
-            *(ctx.slopes, out, ctx.winners, ctx.positive),
+            *(ctx.slopes, out, ctx.argmax, ctx.positive),
             scratch=ctx.scratch,
         )
         if pooled:
@@ -120,18 +120,18 @@ class Chain(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         index = array(ctx.saved_tensors[0].flatten(0, 1))
-        to_source, to_offset = (zeros(*shape) for shape in ctx.shapes)
-        pooled = len(ctx.winners) > 0
+        grad_source, grad_offset = (zeros(*shape) for shape in ctx.shapes)
+        pooled = len(ctx.argmax) > 0
         threads.run(
             groups.backward,
-            len(to_source),
-            array(padded(grad).reshape(ctx.winners.shape) if pooled else grad.flatten(0, 1)),
+            len(grad_source),
+            array(padded(grad).reshape(ctx.argmax.shape) if pooled else grad.flatten(0, 1)),
             *(index, tuple(affine.backward for affine in ctx.affines), ctx.slopes),
-            *(ctx.winners, ctx.positive, np.zeros(LANES, np.float32)),
-            *(to_source, to_offset.reshape(len(index), -1)),
+            *(ctx.argmax, ctx.positive, np.zeros(LANES, np.float32)),
+            *(grad_source, grad_offset.reshape(len(index), -1)),
             scratch=ctx.scratch,
         )
-        return from_numpy(to_source), from_numpy(to_offset), None, None, None, None
+        return from_numpy(grad_source), from_numpy(grad_offset), None, None, None, None
 
 
 class MaxMean(Function):
@@ -140,14 +140,14 @@ class MaxMean(Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, affine: Affine, slope: float) -> Any:
         clouds, size, _ = ctx.shape = values.shape
-        best, ctx.winners, sums = (zeros(clouds, *affine.bias.shape) for _ in range(3))
+        best, ctx.argmax, sums = (zeros(clouds, *affine.bias.shape) for _ in range(3))
         ctx.positive = empty(clouds, len(affine.bias), size, dtype=np.int64)
         ctx.affine, ctx.slope = affine, slope
         threads.run(
             layers.max_sum_forward,
             clouds,
             *(array(values), affine.forward, affine.bias, float(slope)),
-            *(best, ctx.winners, sums, ctx.positive),
+            *(best, ctx.argmax, sums, ctx.positive),
             scratch=tile_scratch(affine.inputs),
         )
         ctx.best, total = (from_numpy(x).flatten(1)[:, : affine.outputs] for x in (best, sums))
@@ -157,19 +157,19 @@ class MaxMean(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         affine, slope, out = ctx.affine, ctx.slope, empty(*ctx.shape)
-        to_best, to_mean = grad.chunk(2, dim=1)
-        to_each = to_mean / ctx.shape[1]
+        grad_max, grad_mean = grad.chunk(2, dim=1)
+        grad_row = grad_mean / ctx.shape[1]
         # A leaky ReLU is a linear part, the same for every row, plus a sparse ReLU part.
         parts = (
-            through_activation(to_best, ctx.best, slope),
-            to_each * (1 - slope),
-            _product(to_each * slope, affine.backward, affine.inputs),
+            activation_backward(grad_max, ctx.best, slope),
+            grad_row * (1 - slope),
+            _product(grad_row * slope, affine.backward, affine.inputs),
         )
         threads.run(
             layers.max_sum_backward,
             len(out),
             *(array(padded(part)).reshape(len(out), -1, LANES) for part in parts),
-            *(ctx.winners, ctx.positive, affine.backward, out),
+            *(ctx.argmax, ctx.positive, affine.backward, out),
             scratch=tile_scratch(affine.inputs, affine.outputs),
         )
         return from_numpy(out), None, None
@@ -180,12 +180,12 @@ class GatherMax(Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, shift: Tensor, index: Tensor, slope: float) -> Tensor:
-        out, ctx.winners = from_numpy(empty(*shift.shape)), empty(*shift.shape)
+        out, ctx.argmax = from_numpy(empty(*shift.shape)), empty(*shift.shape)
         ctx.shape, ctx.slope = values.shape, float(slope)
         threads.run(
             layers.gather_max_forward,
             index.shape[0] * index.shape[1],
-            *(array(values), array(index), array(shift), ctx.slope, array(out), ctx.winners),
+            *(array(values), array(index), array(shift), ctx.slope, array(out), ctx.argmax),
         )
         ctx.save_for_backward(out)
         return out
@@ -193,14 +193,14 @@ class GatherMax(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        to_values, to_shift = empty(*ctx.shape), empty(*grad.shape)
+        grad_values, grad_shift = empty(*ctx.shape), empty(*grad.shape)
         threads.run(
             layers.gather_max_backward,
             len(grad),
-            *(array(grad), array(ctx.saved_tensors[0]), ctx.slope, ctx.winners),
-            *(to_values, to_shift),
+            *(array(grad), array(ctx.saved_tensors[0]), ctx.slope, ctx.argmax),
+            *(grad_values, grad_shift),
         )
-        return from_numpy(to_values), from_numpy(to_shift), None, None
+        return from_numpy(grad_values), from_numpy(grad_shift), None, None
 
 
 class WeightedSum(Function):

@@ -1,4 +1,4 @@
-"""Memory in the form that the kernels take."""
+"""Arrays in the layouts that the kernels take. A panel is a block of 64 channels."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from robench.ops.tuned.kernels import Array
-from robench.ops.tuned.kernels.lanes import LANES
-from robench.ops.tuned.kernels.tiles import ROWS
+from robench.ops.cpu.kernels import Array
+from robench.ops.cpu.kernels.lanes import LANES
+from robench.ops.cpu.kernels.tiles import ROWS
 
 _CACHE_LINE = 64
 
@@ -37,17 +37,17 @@ def array(tensor: Tensor) -> Array:
 
 
 def panels(channels: int) -> int:
-    """How many panels hold so many channels."""
+    """The number of panels that this many channels need."""
     return -(-channels // LANES)
 
 
 def padded(tensor: Tensor, value: float = 0.0) -> Tensor:
-    """The last axis filled up to whole panels."""
+    """The tensor with its last axis padded to whole panels."""
     missing = -tensor.shape[-1] % LANES
     return functional.pad(tensor, (0, missing), value=value) if missing else tensor
 
 
-def narrowed(values: Tensor, channels: int) -> Tensor:
+def unpadded(values: Tensor, channels: int) -> Tensor:
     """`[B, S, C]` without its padding."""
     return values if values.shape[2] == channels else values[..., :channels].contiguous()
 
@@ -60,6 +60,6 @@ def blocks(matrix: Tensor) -> Array:
 
 
 def tile_scratch(*channels: int) -> Callable[[], tuple[Array, ...]]:
-    """Makes two tiles, wide enough for any of these widths, and their live bits."""
+    """A function that allocates two tiles for any of these widths, and their `nonzero` masks."""
     count = panels(max(channels))
     return lambda: (empty(2, count, ROWS, LANES), np.empty((2, count, ROWS), np.int64))

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robench.ops.cpu.arrays import array, blocks, padded
+from robench.ops.cpu.kernels import Array
+from robench.ops.cpu.kernels.lanes import LANES
+from robench.ops.cpu.kernels.layers import checksum
 from robench.ops.layer import Layer, Memo
 from robench.ops.rewrites import Split
-from robench.ops.tuned.arrays import array, blocks, padded
-from robench.ops.tuned.kernels import Array
-from robench.ops.tuned.kernels.lanes import LANES
-from robench.ops.tuned.kernels.layers import checksum
 
 
 class Affine:
@@ -20,9 +20,9 @@ class Affine:
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         self.outputs, self.inputs = weight.shape
-        self.forward = _own(blocks(weight.T))
+        self.forward = _copy(blocks(weight.T))
         bias = weight.new_zeros(self.outputs) if bias is None else bias
-        self.bias = _own(array(padded(bias))).reshape(-1, LANES)
+        self.bias = _copy(array(padded(bias))).reshape(-1, LANES)
 
     @cached_property
     def backward(self) -> Array:
@@ -31,19 +31,19 @@ class Affine:
 
 
 def folded(layer: Layer, split: Split | None = None) -> tuple[Affine, ...]:
-    """A layer's present weights, remembered for as long as they stay the same.
+    """A layer's folded weights, cached for as long as they do not change.
 
-    The parts of a `split` give whole panels.
+    The parts of a `split` are padded to whole panels.
     """
     fingerprint, memo = _fingerprint(layer), layer.memo
     if memo.fingerprint != fingerprint:
         memo = layer.memo = Memo(fingerprint)
-    if split not in memo.forms:
+    if split not in memo.layouts:
         with torch.no_grad():
             weight, bias = layer.folded()
             parts = split(padded(weight.T).T, padded(bias)) if split else [(weight, bias)]
-            memo.forms[split] = tuple(Affine(*part) for part in parts)
-    return memo.forms[split]
+            memo.layouts[split] = tuple(Affine(*part) for part in parts)
+    return memo.layouts[split]
 
 
 def _fingerprint(layer: Layer) -> Hashable:
@@ -53,5 +53,5 @@ def _fingerprint(layer: Layer) -> Hashable:
     return layer.norm and layer.norm.eps, layer.offsets_last, *contents
 
 
-def _own(values: Array) -> Array:
+def _copy(values: Array) -> Array:
     return torch.from_numpy(values).clone().numpy()

@@ -1,7 +1,7 @@
-"""The fused operators for layers that learn: see `ops.quick_training`.
+"""The CPU kernels for trainable layers: see `ops.quick_training`.
 
-With the norms folded in, the rewrites of the frozen forms apply. As there, None leaves the work to
-the plain form.
+Each folds the batch norms into the weights, with statistics from a sample of rows. The algebra of
+`rewrites` then applies, as for frozen layers.
 """
 
 from collections.abc import Sequence
@@ -11,52 +11,66 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from robench.ops.coverage import are_clouds, fits, fits_edges, fits_sampled_edges, group_inputs
+from robench import ops
+from robench.ops.cpu.arrays import padded, unpadded
+from robench.ops.cpu.functions import GatherMax
+from robench.ops.cpu.statistics import fold, sample
+from robench.ops.cpu.trainable_chain import TrainableChain
 from robench.ops.layer import Layer
-from robench.ops.rewrites import Split, everything, neighbour_and_self, point_and_centre
-from robench.ops.tuned.arrays import narrowed, padded
-from robench.ops.tuned.gradients import GatherMax
-from robench.ops.tuned.pooling import LearningChain
-from robench.ops.tuned.statistics import fold, sample
+from robench.ops.rewrites import Split, neighbour_and_self, point_and_centre, whole_cloud_index
+from robench.ops.supported import (
+    are_batches,
+    group_inputs,
+    supports_edges,
+    supports_layers,
+    supports_sampled_edges,
+)
 
 Folded = list[tuple[Tensor, Tensor]]
 
 
+@ops.linear_max.register("cpu-training")
 def linear_max(values: Tensor, *layers: Layer) -> Tensor | None:
-    if not are_clouds(values) or not fits(values.shape[2], layers):
+    if not are_batches(values) or not supports_layers(values.shape[2], layers):
         return None
     folded = fold(_rows(values, *sample(*values.shape[:2])), layers)
     source = padded(values)
     offset = source.new_zeros(len(source), 1, source.shape[2])
-    return _pool(source, offset, everything(values), folded, [1, *_slopes(layers)]).squeeze(1)
+    return _pool(source, offset, whole_cloud_index(values), folded, [1, *_slopes(layers)]).squeeze(
+        1
+    )
 
 
+@ops.linear_max_mean.register("cpu-training")
 def linear_max_mean(values: Tensor, layer: Layer) -> Tensor | None:
-    if not are_clouds(values) or not fits(values.shape[2], [layer]):
+    if not are_batches(values) or not supports_layers(values.shape[2], [layer]):
         return None
     (affine,) = fold(_rows(values, *sample(*values.shape[:2])), [layer])
-    # A cloud at a time stays in cache.
+    # One cloud at a time fits in the cache.
     each = (functional.leaky_relu_(functional.linear(x, *affine), layer.slope) for x in values)
     return torch.stack([torch.cat([x.max(dim=0).values, x.mean(dim=0)]) for x in each])
 
 
+@ops.edge_max.register("cpu-training")
 def edge_max(features: Tensor, index: Tensor, layer: Layer) -> Tensor | None:
-    if not fits_edges(features, index, layer):
+    if not supports_edges(features, index, layer):
         return None
-    of_neighbour, of_point, _ = _first_edge_layer(features, features, index, [layer])
-    pooled = GatherMax.apply(padded(of_neighbour), padded(of_point), index, layer.slope)
-    return narrowed(pooled, of_point.shape[2])
+    neighbour_term, point_term, _ = _first_edge_layer(features, features, index, [layer])
+    pooled = GatherMax.apply(padded(neighbour_term), padded(point_term), index, layer.slope)
+    return unpadded(pooled, point_term.shape[2])
 
 
+@ops.sampled_edge_max.register("cpu-training")
 def sampled_edge_max(
     features: Tensor, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor | None:
-    if not fits_sampled_edges(features, centres, index, layers):
+    if not supports_sampled_edges(features, centres, index, layers):
         return None
-    of_neighbour, of_centre, rest = _first_edge_layer(features, centres, index, layers)
-    return _pool(padded(of_neighbour), padded(-of_centre), index, rest, _slopes(layers))
+    neighbour_term, centre_term, rest = _first_edge_layer(features, centres, index, layers)
+    return _pool(padded(neighbour_term), padded(-centre_term), index, rest, _slopes(layers))
 
 
+@ops.group_max.register("cpu-training")
 def group_max(
     points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor | None:
@@ -66,6 +80,7 @@ def group_max(
     return _pool(padded(source), padded(offset), index, rest, _slopes(layers))
 
 
+@ops.group_linear.register("cpu-training")
 def group_linear(
     points: Tensor, features: Tensor | None, centres: Tensor, index: Tensor, *layers: Layer
 ) -> Tensor | None:
@@ -105,15 +120,19 @@ def _first_edge_layer(
 def _terms(
     folded: Folded, split: Split, values: Tensor, centres: Tensor
 ) -> tuple[Tensor, Tensor, Folded]:
-    of_point, of_centre = split(*folded[0])
-    return functional.linear(values, *of_point), functional.linear(centres, *of_centre), folded[1:]
+    point_term, centre_term = split(*folded[0])
+    return (
+        functional.linear(values, *point_term),
+        functional.linear(centres, *centre_term),
+        folded[1:],
+    )
 
 
 def _pool(
     source: Tensor, offset: Tensor, index: Tensor, folded: Folded, slopes: list[float]
 ) -> Tensor:
     weight, *others = chain.from_iterable(folded)
-    out = LearningChain.apply(source, offset, index, slopes, padded(weight), *others)
+    out = TrainableChain.apply(source, offset, index, slopes, padded(weight), *others)
     return functional.leaky_relu(out, slopes[-1])
 
 

@@ -43,7 +43,7 @@ def _call(builder: Any, name: str, result: Any, *args: Any, flags: tuple[str, ..
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Where `array[at]` starts. Indices left out are 0, and none wraps round."""
+    """Where `array[at]` starts. Indices left out are 0, and negative ones do not wrap."""
     array_type, at_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, args[0])
     given = zip(cgutils.unpack_tuple(builder, args[1]), at_type, strict=True)
@@ -53,8 +53,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(ir.Undefined), value, _INT(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+    vector = builder.insert_element(_FLOATS(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(vector, vector, _INTS(None))
 
 
 @intrinsic
@@ -80,7 +80,7 @@ def store(typing: Any, array: Any, at: Any, value: Any) -> Any:
 
 
 @intrinsic
-def spread(typing: Any, array: Any, at: Any) -> Any:
+def broadcast(typing: Any, array: Any, at: Any) -> Any:
     """`array[at]` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -115,7 +115,7 @@ def where(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def lesser(typing: Any, left: Any, right: Any) -> Any:
+def minimum(typing: Any, left: Any, right: Any) -> Any:
     """The minimum; `right` where either is NaN."""
     return _lowered(
         _lanes(_lanes, _lanes),
@@ -124,7 +124,7 @@ def lesser(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def greater(typing: Any, left: Any, right: Any) -> Any:
+def maximum(typing: Any, left: Any, right: Any) -> Any:
     """The maximum; `right` where either is NaN."""
     return _lowered(
         _lanes(_lanes, _lanes),
@@ -133,20 +133,20 @@ def greater(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def contest(typing: Any, best: Any, winner: Any, value: Any, entrant: Any) -> Any:
-    """One step of an arg-max: the new `(best, winner)`. Ties keep the old; NaN always wins."""
+def update_argmax(typing: Any, best: Any, best_row: Any, value: Any, candidate: Any) -> Any:
+    """One step of an argmax: the new `(best, best_row)`. Ties keep the old; NaN propagates."""
 
-    def emit(builder: Any, best: Any, winner: Any, value: Any, entrant: Any) -> Any:
+    def emit(builder: Any, best: Any, best_row: Any, value: Any, candidate: Any) -> Any:
         is_nan = builder.fcmp_unordered("uno", value, value)
         wins = builder.or_(builder.fcmp_ordered(">", value, best), is_nan)
-        pair = [builder.select(wins, value, best), builder.select(wins, entrant, winner)]
+        pair = [builder.select(wins, value, best), builder.select(wins, candidate, best_row)]
         return cgutils.pack_array(builder, pair)
 
     return _lowered(types.UniTuple(_lanes, 2)(_lanes, _lanes, _lanes, _lanes), emit)
 
 
 @intrinsic
-def largest(typing: Any, values: Any) -> Any:
+def reduce_max(typing: Any, values: Any) -> Any:
     """The largest lane. None may be NaN."""
     return _lowered(
         types.float32(_lanes),
@@ -157,7 +157,7 @@ def largest(typing: Any, values: Any) -> Any:
 
 
 @intrinsic
-def total(typing: Any, values: Any) -> Any:
+def reduce_sum(typing: Any, values: Any) -> Any:
     """The sum of the lanes."""
     return _lowered(
         types.float32(_lanes),
@@ -179,7 +179,7 @@ def power_of_two(typing: Any, exponents: Any) -> Any:
 
 
 @intrinsic
-def first(typing: Any, bits: Any) -> Any:
+def lowest_bit(typing: Any, bits: Any) -> Any:
     """The lowest lane whose bit is set. There must be one."""
     return _lowered(
         types.int64(types.int64), lambda builder, bits: builder.cttz(bits, cgutils.true_bit)
@@ -187,7 +187,7 @@ def first(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def rest(typing: Any, bits: Any) -> Any:
+def clear_lowest_bit(typing: Any, bits: Any) -> Any:
     """The bits without the lowest that is set."""
     return _lowered(
         types.int64(types.int64),
@@ -196,7 +196,7 @@ def rest(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def count(typing: Any, bits: Any) -> Any:
+def count_bits(typing: Any, bits: Any) -> Any:
     """How many bits are set."""
     return _lowered(types.int64(types.int64), lambda builder, bits: builder.ctpop(bits))
 

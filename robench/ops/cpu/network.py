@@ -1,54 +1,59 @@
-"""Tuned CPU forms of the network operators. Each returns None for what it does not cover."""
+"""The CPU kernels of the network operators, for frozen layers."""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
-from robench.ops.coverage import are_clouds, fits
+from robench import ops
+from robench.ops.cpu import functions
+from robench.ops.cpu.arrays import padded, unpadded
+from robench.ops.cpu.weights import folded
 from robench.ops.layer import Layer
-from robench.ops.rewrites import Rewrites, Split, everything
-from robench.ops.tuned import gradients
-from robench.ops.tuned.arrays import narrowed, padded
-from robench.ops.tuned.weights import folded
+from robench.ops.rewrites import Rewrites, Split, whole_cloud_index
+from robench.ops.supported import are_batches, supports_layers
 
 
+@ops.linear.register("cpu")
 def linear(values: Tensor, layer: Layer) -> Tensor | None:
-    if not values.ndim or not fits(values.shape[-1], [layer]):
+    if not values.ndim or not supports_layers(values.shape[-1], [layer]):
         return None
-    return gradients.Linear.apply(values, *folded(layer), layer.slope)
+    return functions.Linear.apply(values, *folded(layer), layer.slope)
 
 
+@ops.transform.register("cpu")
 def transform(values: Tensor, matrix: Tensor) -> Tensor | None:
-    if not are_clouds(values, matrix) or values.shape[2] != matrix.shape[1]:
+    if not are_batches(values, matrix) or values.shape[2] != matrix.shape[1]:
         return None
-    return gradients.Transform.apply(values, matrix)
+    return functions.Transform.apply(values, matrix)
 
 
+@ops.weighted_sum.register("cpu")
 def weighted_sum(values: Tensor, weights: Tensor) -> Tensor | None:
     if values.ndim != 4 or weights.ndim != 4 or values.shape[:3] != weights.shape[:3]:
         return None
-    return gradients.WeightedSum.apply(values, weights)
+    return functions.WeightedSum.apply(values, weights)
 
 
+@ops.linear_max_mean.register("cpu")
 def linear_max_mean(values: Tensor, layer: Layer) -> Tensor | None:
-    if not are_clouds(values) or not fits(values.shape[2], [layer]):
+    if not are_batches(values) or not supports_layers(values.shape[2], [layer]):
         return None
-    return gradients.MaxMean.apply(values, *folded(layer), layer.slope)
+    return functions.MaxMean.apply(values, *folded(layer), layer.slope)
 
 
 class CpuRewrites(Rewrites):
-    """Its terms are padded to whole panels."""
+    """The four primitives on Numba. `terms` pads its results to whole panels."""
 
     def terms(self, layer: Layer, split: Split, *inputs: Tensor) -> list[Tensor]:
         pairs = zip(inputs, folded(layer, split), strict=True)
-        return [gradients.Linear.apply(values, affine, 1) for values, affine in pairs]
+        return [functions.Linear.apply(values, affine, 1) for values, affine in pairs]
 
     def pool(
         self, values: Tensor, shift: Tensor | None, index: Tensor, slope: float, channels: int
     ) -> Tensor:
         wide = padded(values)
         shift = wide.new_zeros(*index.shape[:2], wide.shape[2]) if shift is None else shift
-        return narrowed(gradients.GatherMax.apply(wide, shift, index, slope), channels)
+        return unpadded(functions.GatherMax.apply(wide, shift, index, slope), channels)
 
     def chain(
         self, source: Tensor, offset: Tensor, index: Tensor, layers: Sequence[Layer], pooled: bool
@@ -58,7 +63,7 @@ class CpuRewrites(Rewrites):
     def chain_all(self, values: Tensor, layers: Sequence[Layer]) -> Tensor:
         source = padded(values)
         offset = source.new_zeros(len(source), 1, source.shape[2])
-        return _chain(source, offset, everything(values), 1, layers, pooled=True).squeeze(1)
+        return _chain(source, offset, whole_cloud_index(values), 1, layers, pooled=True).squeeze(1)
 
 
 def _chain(
@@ -71,4 +76,7 @@ def _chain(
 ) -> Tensor:
     affines = [folded(layer)[0] for layer in layers]
     slopes = [first_slope, *(layer.slope for layer in layers)]
-    return gradients.Chain.apply(source, offset, index, affines, slopes, pooled)
+    return functions.Chain.apply(source, offset, index, affines, slopes, pooled)
+
+
+CpuRewrites().register("cpu")

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from robench.ops.tuned import threads
-from robench.ops.tuned.arrays import empty, panels
-from robench.ops.tuned.kernels import Array, leaves
-from robench.ops.tuned.kernels.lanes import LANES
+from robench.ops.cpu import threads
+from robench.ops.cpu.arrays import empty, panels
+from robench.ops.cpu.kernels import Array, leaves
+from robench.ops.cpu.kernels.lanes import LANES
 
 
 def knn(queries: Array, axes: Array, out: Array) -> None:
-    """Fill `out` `[B, Q, k]`, and use up `axes`."""
+    """Fill `out` `[B, Q, k]`, and overwrite `axes`."""
     order, boxes = _build(axes)
     threads.run(
         leaves.knn,
@@ -21,7 +21,7 @@ def knn(queries: Array, axes: Array, out: Array) -> None:
 
 
 def farthest_points(points: Array, axes: Array, out: Array) -> None:
-    """Fill `out` `[B, count]`, and use up `axes`. The points must be finite."""
+    """Fill `out` `[B, count]`, and overwrite `axes`. The points must be finite."""
     order, boxes = _build(axes)
     threads.run(
         leaves.farthest_points,
@@ -35,9 +35,9 @@ def scipy_knn(queries: Array, points: Array, out: Array) -> None:
     """Fill `out` `[B, Q, k]` from SciPy's full tree. All values must be finite."""
     from scipy.spatial import KDTree  # It is slow to import.
 
-    for asked, cloud, found in zip(queries, points, out, strict=True):
+    for cloud_queries, cloud, found in zip(queries, points, out, strict=True):
         tree = KDTree(cloud, balanced_tree=False)
-        _, index = tree.query(asked, found.shape[1], workers=torch.get_num_threads())
+        _, index = tree.query(cloud_queries, found.shape[1], workers=torch.get_num_threads())
         found[:] = index.reshape(found.shape)
 
 

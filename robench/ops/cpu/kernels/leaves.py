@@ -1,26 +1,26 @@
 """Neighbours and samples from the leaves of a k-d tree: 64 points each, in a box.
 
 `axes` `[B, 3, P]` holds the points leaf by leaf, `order` `[B, P]` their indices, and `boxes`
-`[B, 2, 3, L]` the leaves' lowest and highest corners. A query measures its gap to 64 boxes at a
-time and opens few of them. The answers are those of brute force, ties and rounding included.
+`[B, 2, 3, L]` the leaves' lowest and highest corners. A query measures its distance to 64 boxes at
+a time and visits few of them. The results are those of brute force, ties and rounding included.
 """
 
 from typing import Any
 
 import numpy as np
 
-from robench.ops.tuned.kernels import Array, helper, kernel
-from robench.ops.tuned.kernels.distances import squared_distances
-from robench.ops.tuned.kernels.lanes import (
+from robench.ops.cpu.kernels import Array, helper, kernel
+from robench.ops.cpu.kernels.distances import squared_distances
+from robench.ops.cpu.kernels.lanes import (
     LANES,
+    broadcast,
+    clear_lowest_bit,
     fill,
-    first,
-    greater,
-    largest,
-    lesser,
     load,
-    rest,
-    spread,
+    lowest_bit,
+    maximum,
+    minimum,
+    reduce_max,
     store,
     where,
 )
@@ -28,12 +28,12 @@ from robench.ops.tuned.kernels.lanes import (
 BINS = 64
 # A neighbour's key is its distance's bits, then its index, so that one comparison orders both.
 _INDEX_BITS = 32
-_NOBODY = 0x7F800000_7FFFFFFF
+_NO_NEIGHBOUR = 0x7F800000_7FFFFFFF
 
 
 @helper
-def _least(values: Any) -> float:
-    return -largest(fill(0) - values)
+def _reduce_min(values: Any) -> float:
+    return -reduce_max(fill(0) - values)
 
 
 @helper
@@ -42,15 +42,15 @@ def _extent(values: Array, start: int, stop: int) -> tuple[float, float]:
     lows, highs = fill(np.inf), fill(-np.inf)
     for block in range(start, stop, LANES):
         part = load(values, (block,))
-        lows, highs = lesser(part, lows), greater(where(part < fill(np.inf), part, highs), highs)
-    return _least(lows), largest(highs)
+        lows, highs = minimum(part, lows), maximum(where(part < fill(np.inf), part, highs), highs)
+    return _reduce_min(lows), reduce_max(highs)
 
 
 @helper
 def _sort(
-    axes: Array, order: Array, start: int, stop: int, spare: Array, places: Array, counts: Array
+    axes: Array, order: Array, start: int, stop: int, spare: Array, indices: Array, counts: Array
 ) -> None:
-    """Roughly, along the widest axis. Boxes are measured afterwards, so any order is right."""
+    """Sort roughly along the widest axis. Boxes are measured afterwards, so any order is valid."""
     along, low, width = 0, np.float32(0), np.float32(0)
     for axis in range(3):
         lowest, highest = _extent(axes[axis], start, stop)
@@ -58,7 +58,7 @@ def _sort(
             along, low, width = axis, np.float32(lowest), np.float32(highest - lowest)
     for block in range(start, stop, LANES):
         scaled = (load(axes, (along, block)) - fill(low)) * fill(BINS / width)
-        store(spare, (block,), greater(lesser(scaled, fill(BINS - 1)), fill(0)))
+        store(spare, (block,), maximum(minimum(scaled, fill(BINS - 1)), fill(0)))
     for slot in range(BINS + 1):
         counts[slot] = 0
     rows = range(np.uint64(start), np.uint64(stop))
@@ -69,21 +69,21 @@ def _sort(
         counts[slot + 1] += counts[slot]
     for row in rows:
         target = np.uint32(spare[row])
-        places[0, np.uint32(counts[target])] = row
+        indices[0, np.uint32(counts[target])] = row
         counts[target] += 1
-        places[1, row] = order[row]
+        indices[1, row] = order[row]
     for row in rows:
-        order[row] = places[1, np.uint32(places[0, row])]
+        order[row] = indices[1, np.uint32(indices[0, row])]
     for axis in range(3):
         for block in range(start, stop, LANES):
             store(spare, (block,), load(axes, (axis, block)))
         for row in rows:
-            axes[axis, row] = spare[np.uint32(places[0, row])]
+            axes[axis, row] = spare[np.uint32(indices[0, row])]
 
 
 @kernel
 def build(
-    axes: Array, order: Array, boxes: Array, spare: Array, places: Array, counts: Array,
+    axes: Array, order: Array, boxes: Array, spare: Array, indices: Array, counts: Array,
     start: int, stop: int,
 ) -> None:  # fmt: skip
     """Sorts `axes` in place, and fills `order` and `boxes`. A task is a cloud."""
@@ -97,7 +97,7 @@ def build(
         while half >= LANES:
             for top in range(0, length - half, 2 * half):
                 end = min(top + 2 * half, length)
-                _sort(axes[cloud], order[cloud], top, end, spare, places, counts)
+                _sort(axes[cloud], order[cloud], top, end, spare, indices, counts)
             half //= 2
         for leaf in range(length // LANES):
             for axis in range(3):
@@ -106,13 +106,13 @@ def build(
 
 
 @helper
-def _box_gaps(boxes: Array, block: int, point: Array) -> Any:
+def _box_distances(boxes: Array, block: int, point: Array) -> Any:
     """Squared distances to 64 boxes. Rounding keeps order, so no point in one is nearer."""
     gaps = fill(0)
     for axis in range(3):
-        at = spread(point, (axis,))
-        gap = greater(load(boxes, (0, axis, block)) - at, at - load(boxes, (1, axis, block)))
-        gap = greater(gap, fill(0))
+        at = broadcast(point, (axis,))
+        gap = maximum(load(boxes, (0, axis, block)) - at, at - load(boxes, (1, axis, block)))
+        gap = maximum(gap, fill(0))
         gaps = gaps + gap * gap
     return gaps
 
@@ -120,18 +120,18 @@ def _box_gaps(boxes: Array, block: int, point: Array) -> Any:
 @helper
 def _bound(values: Any, k: int) -> Any:
     """A value that at least `k` of 64 values do not exceed."""
-    bound = _least(values)
+    bound = _reduce_min(values)
     for _ in range(k - 1):
-        bound = _least(where(values > fill(bound), values, fill(np.inf)))
+        bound = _reduce_min(where(values > fill(bound), values, fill(np.inf)))
     return bound
 
 
 @helper
-def _admit(bits: int, scores: Array, members: Array, keys: Array) -> Any:
+def _merge_neighbours(bits: int, scores: Array, members: Array, keys: Array) -> Any:
     """Merge some of a leaf's points into the sorted `keys`, and give the last one's distance."""
     words = scores.view(np.int32)
     while bits:
-        lane, bits = first(bits), rest(bits)
+        lane, bits = lowest_bit(bits), clear_lowest_bit(bits)
         key = np.int64(words[lane]) << _INDEX_BITS | members[lane]
         for rank in range(len(keys)):
             keys[rank], key = min(keys[rank], key), max(keys[rank], key)
@@ -150,28 +150,33 @@ def knn(
         cloud, query = task // queries.shape[1], task % queries.shape[1]
         point, leaf, least = queries[cloud, query], 0, np.inf
         for block in range(0, len(gaps), LANES):
-            found = _box_gaps(boxes[cloud], block, point)
+            found = _box_distances(boxes[cloud], block, point)
             store(gaps, (block,), found)
-            gap = _least(found)
+            gap = _reduce_min(found)
             if gap < least:
-                leaf, least = block + first(found == fill(gap)), gap
+                leaf, least = block + lowest_bit(found == fill(gap)), gap
         for rank in range(k):
-            keys[rank] = _NOBODY
+            keys[rank] = _NO_NEIGHBOUR
         leaf = min(leaf, leaves - 1)  # A query that is not finite can be nearest to padding.
-        gaps[leaf] = np.nan  # So that it is not opened twice.
+        gaps[leaf] = np.nan  # So that it is not visited twice.
         bound, block, waiting = np.float32(np.inf), -LANES, 0
         while leaf < leaves:
-            distances = lesser(squared_distances(axes[cloud], leaf * LANES, point), fill(np.inf))
+            distances = minimum(squared_distances(axes[cloud], leaf * LANES, point), fill(np.inf))
             store(scores, (0,), distances)
             if block < 0:
                 bound = _bound(distances, k)
-            bound = _admit(distances <= fill(bound), scores, order[cloud, leaf * LANES :], keys)
+            bound = _merge_neighbours(
+                distances <= fill(bound), scores, order[cloud, leaf * LANES :], keys
+            )
             if waiting:
                 waiting &= load(gaps, (block,)) <= fill(bound)
             while not waiting and block + LANES < len(gaps):
                 block += LANES
                 waiting = load(gaps, (block,)) <= fill(bound)
-            leaf, waiting = block + first(waiting) if waiting else leaves, rest(waiting)
+            leaf, waiting = (
+                block + lowest_bit(waiting) if waiting else leaves,
+                clear_lowest_bit(waiting),
+            )
         for rank in range(k):
             out[cloud, query, rank] = keys[rank] & (1 << _INDEX_BITS) - 1
 
@@ -181,7 +186,11 @@ def farthest_points(
     points: Array, axes: Array, order: Array, boxes: Array, out: Array, gaps: Array, widest: Array,
     start: int, stop: int,
 ) -> None:  # fmt: skip
-    """A sample changes only the leaves that are nearer than their widest gap. A task is a cloud."""
+    """A task is a cloud.
+
+    `gaps` holds each point's squared distance to its nearest sample, and `widest` each leaf's
+    largest gap. A new sample changes only the leaves that are nearer to it than that.
+    """
     for cloud in range(start, stop):
         for row in range(len(gaps)):
             gaps[row] = np.inf if order[cloud, row] < points.shape[1] else -1
@@ -191,18 +200,18 @@ def farthest_points(
         for step in range(1, out.shape[1]):
             maxima = fill(0)
             for block in range(0, len(widest), LANES):
-                bits = _box_gaps(boxes[cloud], block, points[cloud, latest]) < load(
+                bits = _box_distances(boxes[cloud], block, points[cloud, latest]) < load(
                     widest, (block,)
                 )
                 while bits:
-                    leaf, bits = block + first(bits), rest(bits)
+                    leaf, bits = block + lowest_bit(bits), clear_lowest_bit(bits)
                     distances = squared_distances(axes[cloud], leaf * LANES, points[cloud, latest])
-                    distances = lesser(distances, load(gaps, (leaf * LANES,)))
+                    distances = minimum(distances, load(gaps, (leaf * LANES,)))
                     store(gaps, (leaf * LANES,), distances)
-                    widest[leaf] = largest(distances)
-                maxima = greater(load(widest, (block,)), maxima)
+                    widest[leaf] = reduce_max(distances)
+                maxima = maximum(load(widest, (block,)), maxima)
             latest = out[cloud, step] = _first_with(
-                fill(largest(maxima)), gaps, widest, order[cloud]
+                fill(reduce_max(maxima)), gaps, widest, order[cloud]
             )
 
 
@@ -213,8 +222,8 @@ def _first_with(gap: Any, gaps: Array, widest: Array, order: Array) -> int:
     for block in range(0, len(widest), LANES):
         holders = load(widest, (block,)) == gap
         while holders:
-            top, holders = (block + first(holders)) * LANES, rest(holders)
+            top, holders = (block + lowest_bit(holders)) * LANES, clear_lowest_bit(holders)
             bits = load(gaps, (top,)) == gap
             while bits:
-                lowest, bits = min(lowest, order[top + first(bits)]), rest(bits)
+                lowest, bits = min(lowest, order[top + lowest_bit(bits)]), clear_lowest_bit(bits)
     return lowest

@@ -1,10 +1,10 @@
-"""Kernels for single layers. `tiles` and `live` are scratch for two tiles: input and output."""
+"""Kernels for single layers. `tiles` and `nonzero` are scratch for two tiles: input and output."""
 
 import numpy as np
 
-from robench.ops.tuned.kernels import Array, kernel
-from robench.ops.tuned.kernels.lanes import LANES, contest, fill, greater, load, store, where
-from robench.ops.tuned.kernels.tiles import (
+from robench.ops.cpu.kernels import Array, kernel
+from robench.ops.cpu.kernels.lanes import LANES, fill, load, maximum, store, update_argmax, where
+from robench.ops.cpu.kernels.tiles import (
     ROWS,
     activate,
     multiply,
@@ -29,7 +29,7 @@ def checksum(words: Array) -> int:
 @kernel
 def product(
     values: Array, weights: Array, bias: Array, slope: float, out: Array, height: int,
-    tiles: Array, live: Array, start: int, stop: int,
+    tiles: Array, nonzero: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
     """`values` `[G, R, C]` times each group's own weights, then a bias and a leaky ReLU.
 
@@ -42,19 +42,21 @@ def product(
         read(values[group, top : top + rows], tiles[0])
         for panel in range(weights.shape[2]):
             for row in range(rows):
-                live[0, panel, row] = load(tiles, (0, panel, row)) != fill(0)
+                nonzero[0, panel, row] = load(tiles, (0, panel, row)) != fill(0)
         for panel in range(weights.shape[1]):
-            multiply(tiles[0], live[0], rows, weights[group, panel], bias[panel], tiles[1, panel])
+            multiply(
+                tiles[0], nonzero[0], rows, weights[group, panel], bias[panel], tiles[1, panel]
+            )
             if slope != 1:
-                activate(tiles[1, panel], live[1, panel], live[1, panel], rows, slope)
+                activate(tiles[1, panel], nonzero[1, panel], nonzero[1, panel], rows, slope)
         write(tiles[1], out[group, top : top + rows])
 
 
 @kernel
 def max_sum_forward(
     values: Array, weights: Array, bias: Array, slope: float,
-    best: Array, winners: Array, sums: Array, positive: Array,
-    tiles: Array, live: Array, start: int, stop: int,
+    best: Array, argmax: Array, sums: Array, positive: Array,
+    tiles: Array, nonzero: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
     """A layer on `[B, N, C]`, and its maximum and sum `[B, panels, 64]`. A task is a cloud."""
     for cloud in range(start, stop):
@@ -63,11 +65,11 @@ def max_sum_forward(
             read(values[cloud, top : top + rows], tiles[0])
             for panel in range(weights.shape[1]):
                 for row in range(rows):
-                    live[0, panel, row] = load(tiles, (0, panel, row)) != fill(0)
+                    nonzero[0, panel, row] = load(tiles, (0, panel, row)) != fill(0)
             for panel in range(len(weights)):
-                multiply(tiles[0], live[0], rows, weights[panel], bias[panel], out)
-                activate(out, live[1, 0], positive[cloud, panel, top:], rows, slope)
-                pool(out, rows, top, best[cloud, panel], winners[cloud, panel])
+                multiply(tiles[0], nonzero[0], rows, weights[panel], bias[panel], out)
+                activate(out, nonzero[1, 0], positive[cloud, panel, top:], rows, slope)
+                pool(out, rows, top, best[cloud, panel], argmax[cloud, panel])
                 partial = fill(0)
                 for row in range(rows):
                     partial = partial + load(out, (row,))
@@ -76,61 +78,63 @@ def max_sum_forward(
 
 @kernel
 def max_sum_backward(
-    to_winners: Array, to_positive: Array, shared: Array, winners: Array, positive: Array,
-    weights: Array, out: Array, tiles: Array, live: Array, start: int, stop: int,
+    grad_max: Array, grad_positive: Array, shared: Array, argmax: Array, positive: Array,
+    weights: Array, out: Array, tiles: Array, nonzero: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
     """The input gradient of `max_sum_forward`.
 
-    Each channel sends one gradient to its winner and one to every row where it was positive. What
-    all rows get alike has been through the weights already, as `shared`.
+    Each channel sends one gradient to its argmax row and one to every row where it was positive.
+    `shared` is the part that is equal for all rows, already multiplied by the weights.
     """
     for cloud in range(start, stop):
         for top in range(0, out.shape[1], ROWS):
             rows = min(ROWS, out.shape[1] - top)
             for panel in range(weights.shape[1]):
                 for row in range(rows):
-                    store(tiles, (0, panel, row), load(to_positive, (cloud, panel)))
-                    live[0, panel, row] = positive[cloud, panel, top + row]
-            unpool(tiles[0], live[0], rows, top, to_winners[cloud], winners[cloud])
+                    store(tiles, (0, panel, row), load(grad_positive, (cloud, panel)))
+                    nonzero[0, panel, row] = positive[cloud, panel, top + row]
+            unpool(tiles[0], nonzero[0], rows, top, grad_max[cloud], argmax[cloud])
             for panel in range(len(weights)):
                 bias = shared[cloud, panel]
-                multiply(tiles[0], live[0], rows, weights[panel], bias, tiles[1, panel])
+                multiply(tiles[0], nonzero[0], rows, weights[panel], bias, tiles[1, panel])
             write(tiles[1], out[cloud, top : top + rows])
 
 
 @kernel
 def gather_max_forward(
-    values: Array, index: Array, shift: Array, slope: float, out: Array, winners: Array,
+    values: Array, index: Array, shift: Array, slope: float, out: Array, argmax: Array,
     start: int, stop: int,
 ) -> None:  # fmt: skip
     """A leaky ReLU of `shift` plus each group's maximum of `values`. A task is a group."""
     for task in range(start, stop):
         cloud, group = task // index.shape[1], task % index.shape[1]
         for channel in range(0, values.shape[2], LANES):
-            best, winner = fill(-np.inf), fill(index[cloud, group, 0])
+            best, best_row = fill(-np.inf), fill(index[cloud, group, 0])
             for member in range(index.shape[2]):
                 row = index[cloud, group, member]
-                best, winner = contest(best, winner, load(values, (cloud, row, channel)), fill(row))
+                best, best_row = update_argmax(
+                    best, best_row, load(values, (cloud, row, channel)), fill(row)
+                )
             best = best + load(shift, (cloud, group, channel))
-            store(out, (cloud, group, channel), greater(best * fill(slope), best))
-            store(winners, (cloud, group, channel), winner)
+            store(out, (cloud, group, channel), maximum(best * fill(slope), best))
+            store(argmax, (cloud, group, channel), best_row)
 
 
 @kernel
 def gather_max_backward(
-    grad: Array, out: Array, slope: float, winners: Array, to_values: Array, to_shift: Array,
+    grad: Array, out: Array, slope: float, argmax: Array, grad_values: Array, grad_shift: Array,
     start: int, stop: int,
 ) -> None:  # fmt: skip
     """The gradients of `gather_max_forward`. A task is a cloud."""
     for cloud in range(start, stop):
-        for row in range(to_values.shape[1]):
+        for row in range(grad_values.shape[1]):
             for channel in range(0, grad.shape[2], LANES):
-                store(to_values, (cloud, row, channel), fill(0))
+                store(grad_values, (cloud, row, channel), fill(0))
         for group in range(grad.shape[1]):
             for channel in range(0, grad.shape[2], LANES):
                 at = (cloud, group, channel)
                 given = load(grad, at)
-                store(to_shift, at, where(load(out, at) > fill(0), given, given * fill(slope)))
+                store(grad_shift, at, where(load(out, at) > fill(0), given, given * fill(slope)))
             for channel in range(grad.shape[2]):
-                winner = np.uint32(winners[cloud, group, channel])
-                to_values[cloud, winner, channel] += to_shift[cloud, group, channel]
+                best_row = np.uint32(argmax[cloud, group, channel])
+                grad_values[cloud, best_row, channel] += grad_shift[cloud, group, channel]

@@ -1,6 +1,6 @@
 """Numba kernels. They check no bounds: their callers check shapes and indices.
 
-Each fills its outputs for the tasks `start` to `stop`, and no result depends on that split.
+Each fills its outputs for the tasks `start` to `stop`, with the same result for any split.
 """
 
 import zlib

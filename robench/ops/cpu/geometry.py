@@ -1,4 +1,4 @@
-"""Tuned forms of the geometric operators. Each returns None for what its kernels do not cover."""
+"""The CPU kernels of the geometric operators, and the choice between brute force and a tree."""
 
 import math
 from typing import Any
@@ -8,38 +8,40 @@ from torch import Tensor, from_numpy
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from robench.ops.coverage import LONGEST, SHORTEST, fits_balls, fits_knn, in_space
-from robench.ops.tuned import threads, trees
-from robench.ops.tuned.arrays import array, blocks, empty, padded, panels, tile_scratch
-from robench.ops.tuned.kernels import Array, geometry
-from robench.ops.tuned.kernels.lanes import LANES
-from robench.ops.tuned.kernels.tiles import ROWS
+from robench import ops
+from robench.ops.cpu import threads, trees
+from robench.ops.cpu.arrays import array, blocks, empty, padded, panels, tile_scratch
+from robench.ops.cpu.kernels import Array, geometry
+from robench.ops.cpu.kernels.lanes import LANES
+from robench.ops.cpu.kernels.tiles import ROWS
+from robench.ops.supported import MAX_LENGTH, MIN_LENGTH, is_xyz, supports_ball_query, supports_knn
 
-# From these counts on, a tree repays its building.
+# From these counts on, building a k-d tree is faster than brute force.
 _TREE_QUERIES, _TREE_SAMPLES, _TREE_POINTS = 128, 256, 1536
-# From these sizes on SciPy's tree wins: over the kernels, and for k > 64 over the plain form.
+# From these sizes on SciPy's tree is faster: than the kernels, and for k > 64 than the reference.
 _SCIPY_POINTS, _SCIPY_POINTS_FOR_MANY = 150_000, 512
 
 
+@ops.knn.register("cpu")
 def knn(queries: Tensor, points: Tensor, k: int) -> Tensor | None:
-    if not fits_knn(queries, points, k):
+    if not supports_knn(queries, points, k):
         return None
     size, k = points.shape[1], min(k, points.shape[1])
     out = empty(*queries.shape[:2], k, dtype=np.int64)
-    tree_pays = in_space(points) and queries.shape[1] >= _TREE_QUERIES
-    suits_scipy = size >= (_SCIPY_POINTS if k <= LANES else _SCIPY_POINTS_FOR_MANY)
-    if tree_pays and suits_scipy and _finite(queries) and _finite(points):
+    use_tree = is_xyz(points) and queries.shape[1] >= _TREE_QUERIES
+    use_scipy = size >= (_SCIPY_POINTS if k <= LANES else _SCIPY_POINTS_FOR_MANY)
+    if use_tree and use_scipy and _finite(queries) and _finite(points):
         trees.scipy_knn(array(queries), array(points), out)
     elif k > LANES:
         return None
-    elif tree_pays and 2 * k * k <= size:
+    elif use_tree and 2 * k * k <= size:
         trees.knn(array(queries), _axes(points), out)
     else:
-        _compare_all(queries, points.detach(), out)
+        _brute_force_knn(queries, points.detach(), out)
     return from_numpy(out)
 
 
-def _compare_all(queries: Tensor, points: Tensor, out: Array) -> None:
+def _brute_force_knn(queries: Tensor, points: Tensor, out: Array) -> None:
     clouds, size, channels = points.shape
     length = panels(size) * LANES
 
@@ -60,21 +62,23 @@ def _compare_all(queries: Tensor, points: Tensor, out: Array) -> None:
     )
 
 
+@ops.farthest_points.register("cpu")
 def farthest_points(points: Tensor, count: int) -> Tensor | None:
-    if not in_space(points) or count < 1:
+    if not is_xyz(points) or count < 1:
         return None
     out, axes = empty(len(points), count, dtype=np.int64), _axes(points)
     if points.shape[1] >= _TREE_POINTS and count >= _TREE_SAMPLES and _finite(points):
         trees.farthest_points(array(points), axes, out)
     else:
-        gaps = np.full_like(axes[:, 0], np.inf, order="C")
-        gaps[:, points.shape[1] :] = -1
-        threads.run(geometry.farthest_points, len(out), array(points), axes, gaps, out)
+        min_distances = np.full_like(axes[:, 0], np.inf, order="C")
+        min_distances[:, points.shape[1] :] = -1
+        threads.run(geometry.farthest_points, len(out), array(points), axes, min_distances, out)
     return from_numpy(out)
 
 
+@ops.ball_query.register("cpu")
 def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor | None:
-    if not fits_balls(centres, points, radius, k):
+    if not supports_ball_query(centres, points, radius, k):
         return None
     out = empty(*centres.shape[:2], k, dtype=np.int64)
     tasks, limit = out.size // k, float(radius * radius)
@@ -82,10 +86,11 @@ def ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
     return from_numpy(out)
 
 
+@ops.density.register("cpu")
 def density(points: Tensor, bandwidth: float) -> Tensor | None:
-    if not in_space(points) or isinstance(bandwidth, Tensor):
+    if not is_xyz(points) or isinstance(bandwidth, Tensor):
         return None
-    return _Density.apply(points, float(bandwidth)) if SHORTEST < bandwidth < LONGEST else None
+    return _Density.apply(points, float(bandwidth)) if MIN_LENGTH < bandwidth < MAX_LENGTH else None
 
 
 class _Density(Function):
@@ -103,7 +108,7 @@ class _Density(Function):
         (points,) = ctx.saved_tensors
         axes, out = _axes(points), empty(*points.shape)
         threads.run(
-            geometry.gaussian_pulls,
+            geometry.gaussian_sums_backward,
             grad.numel(),
             *(array(points), axes, ctx.rate, array(padded(grad)), out),
             scratch=lambda: (empty(axes.shape[2]),),
@@ -120,5 +125,5 @@ def _axes(points: Tensor) -> Array:
 
 
 def _finite(points: Tensor) -> bool:
-    """Whether squared distances are, too."""
-    return bool(np.abs(points.numpy(force=True)).max() < LONGEST)
+    """Whether the points and their squared distances are finite."""
+    return bool(np.abs(points.numpy(force=True)).max() < MAX_LENGTH)

@@ -1,7 +1,7 @@
-"""Kernels in parallel, on torch's own threads where that is possible.
+"""Running kernels in parallel, on torch's own threads where that is possible.
 
 After each operation torch's OpenMP threads spin for a while, and would slow any second pool,
-Numba's included. So kernels release the GIL, and are handed to that same team.
+Numba's included. So kernels release the GIL, and are run on torch's OpenMP threads.
 """
 
 import ctypes
@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 
-# More runs than threads, so that a thread that is held up does not hold up the rest.
-_RUNS_PER_THREAD = 6
+# More chunks than threads, so that one slow thread does not delay the whole call.
+_CHUNKS_PER_THREAD = 6
 _TeamTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
@@ -33,7 +33,7 @@ def run(
     if threads <= 1:
         kernel(*args, *scratch(), 0, tasks)
         return
-    length = -(-tasks // (threads * _RUNS_PER_THREAD))
+    length = -(-tasks // (threads * _CHUNKS_PER_THREAD))
     starts = iter(range(0, tasks, length))
     errors: deque[BaseException] = deque()
 
@@ -42,7 +42,7 @@ def run(
             own = scratch()
             for start in starts:
                 kernel(*args, *own, start, min(start + length, tasks))
-        except BaseException as error:  # It cannot cross the C frames of the team.
+        except BaseException as error:  # It cannot cross OpenMP's C frames.
             errors.append(error)
 
     if team := _openmp_team():

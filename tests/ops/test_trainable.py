@@ -1,4 +1,4 @@
-"""The forms for layers that learn, against the plain ones and torch's own batch norm."""
+"""The kernels for trainable layers, against the reference operators and torch's own batch norm."""
 
 import copy
 from itertools import pairwise
@@ -9,7 +9,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from robench import ops
-from robench.ops import tuned
 
 
 def stack(*widths, slope=0.0):
@@ -59,14 +58,14 @@ def everything(form, tensors, layers, dtype):
 
 
 @pytest.mark.parametrize("norms_learn", [True, False])
-@pytest.mark.parametrize("name", tuned.LEARNING_FORMS)
+@pytest.mark.parametrize("name", CASES)
 def test_values_gradients_and_statistics_are_exact_on_few_rows(name, norms_learn, monkeypatch):
-    monkeypatch.setattr("robench.ops.tuned.pooling._ROWS_AT_ONCE", 300)
+    monkeypatch.setattr("robench.ops.cpu.trainable_chain._ROWS_PER_CHUNK", 300)
     torch.manual_seed(0)
     tensors, layers = CASES[name]()
     for layer in layers:
         layer.norm.train(norms_learn)
-    found = everything(tuned.LEARNING_FORMS[name], tensors, layers, torch.float32)
+    found = everything(getattr(ops, name).kernel("cpu-training"), tensors, layers, torch.float32)
     expected = everything(getattr(ops, name), tensors, layers, torch.float64)
     assert_close(found, expected, rtol=1e-4, atol=2e-4, check_dtype=False)
 

@@ -12,7 +12,7 @@ SAMPLED_ROWS = 2048
 
 
 def sample(*shape: int) -> tuple[Tensor, ...]:
-    """Random places in an array of this shape, an index for each axis. All, if they are few."""
+    """Random positions in an array of a shape, as an index for each axis. All, if it is small."""
     count = torch.Size(shape).numel()
     if count <= SAMPLED_ROWS:
         return torch.unravel_index(torch.arange(count, device="cpu"), shape)

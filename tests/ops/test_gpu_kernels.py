@@ -1,4 +1,4 @@
-"""The Triton forms against the plain ones: on CUDA, or else in Triton's interpreter."""
+"""The Triton kernels against the reference operators: on CUDA, or else in Triton's interpreter."""
 
 import os
 import subprocess
@@ -36,14 +36,14 @@ def frozen(*widths, slope=0.2):
 
 
 def check(operator, *inputs):
-    """Values and gradients. The plain form may not stand in for the kernel."""
+    """Values and gradients. The reference may not stand in for the kernel."""
     inputs = [x.to(DEVICE) if isinstance(x, torch.Tensor) else x for x in inputs]
     leaves = [x.requires_grad_() for x in inputs if getattr(x, "dtype", None) == torch.float32]
     with ops.plain():
         expected = operator(*inputs)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(operator, "plain", None)
-        patch.setattr("robench.ops.tuned", None, raising=False)
+        patch.setattr(operator, "_kernels", {"gpu": operator.kernel("gpu")})
         found = operator(*inputs)
     assert_close(found, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
     if found.requires_grad and not found.isnan().any():
@@ -53,6 +53,7 @@ def check(operator, *inputs):
 
 
 @pytest.mark.skipif(CAN_RUN, reason="the kernels run in this process")
+@pytest.mark.slow
 def test_in_the_interpreter():
     """It must be chosen before Triton is imported, which torch may have done by now."""
     command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::TestKernels"]
@@ -115,12 +116,11 @@ class TestKernels:
 
 @pytest.mark.skipif(INTERPRETED, reason="the interpreter compiles nothing")
 @pytest.mark.parametrize(("capability", "precision"), [(80, "ieee"), (90, "tf32")])
+@pytest.mark.slow
 def test_every_kernel_compiles_for_a_card(capability, precision, monkeypatch, tmp_path):
     import triton
     from triton.backends.compiler import GPUTarget
     from triton.runtime.jit import mangle_type
-
-    from robench.ops.gpu import FORMS
 
     code = {}
 
@@ -143,12 +143,12 @@ def test_every_kernel_compiles_for_a_card(capability, precision, monkeypatch, tm
     for module in ("geometry", "network"):
         monkeypatch.setattr(f"robench.ops.gpu.{module}.launch", compile_only)
     points, features = torch.randn(1, 1024, 3), torch.randn(1, 64, 8, requires_grad=True)
-    FORMS["knn"](points, points, 20)
-    FORMS["knn"](features, features, 20)
-    FORMS["ball_query"](points, points, 0.2, 32)
-    FORMS["farthest_points"](points, 512)
-    FORMS["max_pool"](features)
-    FORMS["linear_max"](features, *make_layers(8, 64)).sum().backward()
+    ops.knn.kernel("gpu")(points, points, 20)
+    ops.knn.kernel("gpu")(features, features, 20)
+    ops.ball_query.kernel("gpu")(points, points, 0.2, 32)
+    ops.farthest_points.kernel("gpu")(points, 512)
+    ops.max_pool.kernel("gpu")(features)
+    ops.linear_max.kernel("gpu")(features, *make_layers(8, 64)).sum().backward()
     assert len(code) == 7
     assert ("tf32" in code["linear_max"]) == (precision == "tf32")
     assert not any("fma." in code[name] for name in ("knn", "ball_query", "farthest_points"))
