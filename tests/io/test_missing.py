@@ -79,3 +79,13 @@ def test_meshes_and_stacks_are_not_changed(opened, put, clouds):
     stack = clouds(2, 512)
     stack[:, :2] = 0
     np.testing.assert_array_equal(opened(stack).points, stack)
+
+
+def test_the_padding_of_a_stack_is_not_read_as_points(tmp_path):
+    clouds = np.random.default_rng(0).normal(size=(2, 32, 3))
+    np.savez(tmp_path / "whole.npz", data=clouds, label=[0, 1], count=[32, 32])
+    assert robench.dataset(tmp_path / "whole.npz").points.shape == (2, 32, 3)
+    clouds[1, 20:] = 0
+    np.savez(tmp_path / "padded.npz", data=clouds, label=[0, 1], count=[32, 20])
+    with pytest.raises(robench.RobenchError, match="padded"):
+        robench.dataset(tmp_path / "padded.npz")

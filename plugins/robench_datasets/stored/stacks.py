@@ -36,6 +36,7 @@ def read_stack(path: FilePath, options: Options, points_so_far: int = 0) -> Stor
     """`points_so_far`, from earlier files of the same dataset, counts against the size limit."""
     with io.reading(path), io.open_arrays(path) as file:
         points, normals = _points_and_normals(file, options.split, points_so_far)
+        _refuse_padding(file, *points.shape[:2])
         labels, classes, notes = _labels_and_classes(file, path, options, len(points))
         parts, part_names = _parts(file, points.shape[:2])
         up, mirrored = _frame(file, path, classes, options.split)
@@ -107,6 +108,17 @@ def _points_and_normals(
     if (scale := io.as_scale(file.attribute("scale"))) != 1:
         points = points * scale
     return points, None if normals is None else _as_floats(normals)
+
+
+def _refuse_padding(file: Arrays, count: int, size: int) -> None:
+    """An export pads its shorter clouds with zeros, which must not be read as points."""
+    if "count" in file and file["count"].shape[:1] == (count,):
+        fewest = as_indices(_read_column(file, "count", count), "count").min()
+        if fewest < size:
+            raise BadFileError(
+                f"its clouds are padded (`count` goes down to {fewest} of {size} points), but a "
+                "dataset's clouds have one size; score attacked clouds with `robench judge`"
+            )
 
 
 def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
