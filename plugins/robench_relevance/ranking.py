@@ -1,4 +1,4 @@
-"""Relevance as a way to pick points."""
+"""Relevance as a ranking, by which attacks pick points."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ def by_relevance(model: Model, batch: Batch, *, layer: LayerName = -1) -> Tensor
     """Each point's relevance for the predicted class, in one layer.
 
     Args:
-        layer: Its name or position: 0 is the input, -1 the last layer that has points.
+        layer: The layer's name or position: 0 is the input, and -1 is the last that has points.
     """
     (saliency,) = relevance(model.bare, batch.points, [layer]).saliency.values()
     return saliency

@@ -1,5 +1,6 @@
 """From a victim to files, in Python and on the command line."""
 
+import base64
 import json
 import re
 import shlex
@@ -21,8 +22,8 @@ from matplotlib.image import imread
 import robench
 from robench.cli import main
 from robench_relevance.explain import Explainer, analyse, gallery
+from robench_relevance.explain.file_names import file_stems
 from robench_relevance.explain.pictures import LEVEL_MARKERS
-from robench_relevance.explain.text import file_stems
 
 SMALL = "shapes:per_class=1,points=256"
 
@@ -98,14 +99,14 @@ def test_the_command_alone(explain):
     assert red.tolist() == (values["levels"] == 2).sum(-1).ravel().tolist()
     picture = imread(f"runs/explain/maps/{values['id'][0]}.png")[:-60, :, :3]
     for level in np.unique(values["levels"][0]):
-        assert (abs(picture - to_rgb(LEVEL_MARKERS[level].colour)).max(-1) < 0.01).any()
+        assert (abs(picture - to_rgb(LEVEL_MARKERS[level + 1].colour)).max(-1) < 0.01).any()
 
 
 def test_all_analyses_fit_80_columns(explain):
     data = "shapes:per_class=6,points=512"
     result = explain(f"-v pointconv -d {data} --class chair --layer 0,sa1.linear --analysis all")
     assert max(map(len, result.stdout.splitlines())) <= 80
-    assert len(re.findall(r"^sa1\.linear .*\]", result.stdout, re.M)) == 2
+    assert len(re.findall(r"^sa1\.linear .*\d-\d", result.stdout, re.M)) == 2
     written = {path.name for path in Path("runs/explain").rglob("*.*")}
     assert written >= {"trend.png", "planes.png", "parts.png", "chair.png", "segments.csv"}
     assert set(pd.read_csv("runs/explain/parts.csv").victim) == {"pointconv"}
@@ -175,12 +176,12 @@ def test_names_stay_text(shapes, tmp_path):
     assert len([ElementTree.parse(path) for path in (out / "maps").iterdir()]) == 6
     assert "'=1+1" in set(pd.read_csv(out / "maps.csv").id)
     page = Page((out / "maps.html").read_text())
-    assert set(ids) <= set(page.texts)
     assert page.links == ["data:,"]
-    assert (page.tags.count("script"), page.tags.count("canvas")) == (2, 12)
-    embedded = json.loads(next(text for text in page.texts if text.startswith('{"')))
-    digits = embedded["samples"][2]["levels"]["range"][1]
-    assert [int(digit) - 1 for digit in digits] == shown.maps.levels[2, 1].tolist()
+    assert page.tags.count("script") == 2
+    scene = json.loads(next(text for text in page.texts if text.startswith('{"')))
+    assert [row["title"].partition(": ")[0] for row in scene["rows"]] == ids * 2
+    markers = base64.b64decode(scene["arrays"][scene["rows"][2]["panels"][1]["markers"]])
+    assert [marker - 1 for marker in markers] == shown.maps.levels[2, 1].tolist()
 
 
 def test_file_names_are_distinct_and_plain():
@@ -200,7 +201,7 @@ def test_the_trivial_baseline_on_real_shapes(shared):
     findings = analyse(Explainer("pointnet", path, classes=["psb_table", "laptop"]), "segments")
     segments = findings.analyses["segments"]
     assert segments.left_out == {"laptop": 1}
-    parts = segments.data.parts[segments.outcomes["psb_table"].scored]
+    parts = segments.data.parts[segments.segmented["psb_table"].scored]
     top = (parts == segments.data.part_names.index("psb_table_support")).mean()
     assert findings["segments"].whole_shape[0] == pytest.approx(top / 2)
 

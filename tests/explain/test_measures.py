@@ -11,8 +11,8 @@ from robench_relevance.explain.analyses import Parts, Planes, Segments, Trend
 from robench_relevance.explain.analyses.common import mean_with_interval
 from robench_relevance.explain.analyses.detectors import Segmenter, box_masks, fit, mean_iou
 from robench_relevance.explain.analyses.planes import is_planar, normal_variance
+from robench_relevance.explain.analyses.trend import THRESHOLDS
 from robench_relevance.explain.levels import three_levels
-from robench_relevance.explain.pictures import project
 
 X, Y, Z = np.eye(3)
 
@@ -59,14 +59,6 @@ def test_the_control_is_as_many_of_the_layers_points():
     assert (maps.control.sum(-1) == maps.salient.sum(-1)).all()
     assert not (maps.control & ~present).any()
     assert (maps.control & maps.salient).sum() / maps.salient.sum() == pytest.approx(0.37, abs=0.08)
-
-
-def test_the_view_is_upright_unmirrored_and_from_above():
-    view = project(np.eye(3))
-    assert view @ view.T == pytest.approx(np.eye(3))
-    assert np.linalg.det(view) == pytest.approx(1)
-    right, up, toward = view[2]
-    assert right == pytest.approx(0) and up > toward > 0
 
 
 def test_trend():
@@ -141,7 +133,7 @@ def test_mean_iou_counts_a_part_that_is_rightly_absent():
 def test_fit_paints_a_small_box_over_a_large_one():
     masks, truth = mask("101010", "110000", "111110")[None], np.array([[2, 2, 1, 1, 1, 0]])
     assert fit(masks, truth, 3) == Segmenter(0, ((2, 1), (1, 2)))
-    assert fit(masks, truth, 3, most=0) == Segmenter(1)
+    assert fit(masks, truth, 3, max_detectors=0) == Segmenter(1)
 
 
 def rods(parts, labels):
@@ -164,12 +156,12 @@ def test_segments_beside_the_whole_shape():
 
 def test_scored_shapes_have_no_say_in_the_detectors():
     parts = np.array([[0] * 6 + [1] * 4] * 9)
-    before = analysed(Segments, rods(parts, [0] * 9)).outcomes["rod"]
+    before = analysed(Segments, rods(parts, [0] * 9)).segmented["rod"]
     assert sorted([*before.fitted, *before.scored]) == list(range(9))
     parts[before.scored] = 1 - parts[before.scored]
-    after = analysed(Segments, rods(parts, [0] * 9)).outcomes["rod"]
+    after = analysed(Segments, rods(parts, [0] * 9)).segmented["rod"]
     assert after.segmenter == before.segmenter
-    assert not after.figures[:, [0, 3]].any()
+    assert not after.scores[:, [0, 3]].any()
 
 
 def test_the_bootstrap_agrees_with_the_normal_interval():
@@ -178,3 +170,13 @@ def test_the_bootstrap_agrees_with_the_normal_interval():
     expected = values.mean() + np.array([0, -reach, reach])
     assert mean_with_interval([values], 0)[0] == pytest.approx(expected, abs=reach / 10)
     assert mean_with_interval([np.zeros((2, 1)), np.ones((9, 1))], 0).tolist() == [[0.5] * 3]
+
+
+def test_summaries_hold_the_tables_values_in_per_cent():
+    trend = analysed(Trend, maps_of([[[0, 4, 6, 10], [0, 0, 0, 1]]] * 2)).summary()[0]
+    assert [column.heading for column in trend.columns] == THRESHOLDS
+    assert [value.text for value in trend.rows[0].values] == ["75.0", "75.0", "50.0", "25.0"]
+    assert [value.interval for value in trend.rows[1].values] == [("25.0", "25.0")] * 4
+    rod = analysed(Segments, rods([[3] * 6 + [7] * 4] * 8, [0] * 8)).summary()[0].to_records()[0]
+    assert [rod[name] for name in ("n", "salient", "whole")] == ["4", "100.0", "30.0"]
+    assert rod["over whole"] == "+70.0"

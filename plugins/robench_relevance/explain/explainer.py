@@ -20,7 +20,7 @@ class Explainer:
     """A victim and the samples on which to explain it.
 
     Args:
-        victim: The command line's string, or a module (it is copied).
+        victim: A string as on the command line, such as `pointnet2`, or a module, which is copied.
         dataset: A name, a path or a `Dataset`. Its classes need not be the victim's.
         ids: Take these samples.
         classes: Take samples of these classes only.
@@ -29,8 +29,8 @@ class Explainer:
         levels: How saliency is cut into three levels: `range` or `rank`.
         epsilon: The stabiliser of the relevance rule.
         weights: Whether computed weights are `constant`, or `shared` in the relevance.
-        seed: Decides each cloud's shuffle, the random controls and the bootstrap.
-        batch_size: Samples in one pass.
+        seed: The seed of each cloud's shuffle, the random baselines and the bootstrap.
+        batch_size: The number of samples in one forward pass.
         device: `cpu`, `cuda`, `cuda:1` or `auto`.
         progress: Whether to show progress on standard error.
     """
@@ -69,7 +69,7 @@ class Explainer:
 
     @property
     def heading(self) -> dict[str, str]:
-        """What a reader of any table or picture must know."""
+        """The settings, which are stated with every table and picture."""
         note = f" ({self.data.note})" if self.data.note else ""
         return {
             "victim": self.victim,
@@ -93,7 +93,7 @@ class Explainer:
     def _explain(self, rows: NDArray[np.int64]) -> Maps:
         ids = [self.data.ids[row] for row in rows]
         points = torch.from_numpy(self.data.points[rows])
-        # A cloud is a set: a file in farthest-point order must not steer sampling and grouping.
+        # Points are shuffled, so that a file's order does not influence sampling and grouping.
         order = Draws.seeded(self.seed, ids, "explain: shuffle").permutation(points.shape[1])
         if not self._shuffle:
             order = order.sort(1).values

@@ -1,4 +1,4 @@
-"""From saliency to three levels. The last axis of every array is a cloud's points."""
+"""Dividing saliency into three levels. The last axis of every array is a cloud's points."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ Mask = NDArray[np.bool_]
 ABSENT, BLUE, PINK, RED = -1, 0, 1, 2
 
 
-def place_in_range(saliency: Floats, present: Mask) -> Floats:
+def position_in_range(saliency: Floats, present: Mask) -> Floats:
     """0 at the least value of the present points, and 1 at the greatest. All equal gives 0."""
     values = saliency.astype(np.float64)
     least = values.min(-1, keepdims=True, where=present, initial=np.inf)
@@ -20,16 +20,16 @@ def place_in_range(saliency: Floats, present: Mask) -> Floats:
     return np.divide(values - least, span, out=np.zeros_like(values), where=present & (span > 0))
 
 
-def place_in_rank(saliency: Floats, present: Mask) -> Floats:
-    """For a point with positive relevance, the share of such points under it; else 0."""
+def position_in_rank(saliency: Floats, present: Mask) -> Floats:
+    """For a point with positive relevance, the share of such points below it; 0 for the others."""
     positive = present & (saliency > 0)
     ranks = rankdata(np.where(positive, saliency, np.inf), axis=-1)
     return np.where(positive, (ranks - 0.5) / positive.sum(-1, keepdims=True).clip(1), 0)
 
 
 RULES: dict[str, Callable[[Floats, Mask], Floats]] = {
-    "range": place_in_range,
-    "rank": place_in_rank,
+    "range": position_in_range,
+    "rank": position_in_rank,
 }
 
 MEANINGS = {

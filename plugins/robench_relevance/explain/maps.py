@@ -28,7 +28,7 @@ class Maps:
         saliency: `[samples, layers, N]`.
         present: Whether the point has an activation in the layer, `[samples, layers, N]`.
         rule: How saliency is cut into levels: `range` or `rank`.
-        seed: Decides the random control.
+        seed: The seed of the random baseline.
     """
 
     data: Dataset
@@ -74,13 +74,13 @@ class Maps:
 
     @cached_property
     def control(self) -> Mask:
-        """As many of each layer's points as are salient, taken at random."""
+        """The random baseline: as many of each layer's points as are salient."""
         draws = Draws.seeded(self.seed, self.ids, "explain: control")
-        # One lottery for all layers: they share most salient points too, and `--layer` changes
-        # no draw.
-        lottery = draws.permutation(self.present.shape[-1]).numpy()[:, None]
-        places = np.where(self.present, lottery, np.inf).argsort(-1).argsort(-1)
-        return places < self.salient.sum(-1, keepdims=True)
+        # All layers use one random order, as they share most salient points too. So `--layer`
+        # changes no layer's control.
+        order = draws.permutation(self.present.shape[-1]).numpy()[:, None]
+        ranks = np.where(self.present, order, np.inf).argsort(-1).argsort(-1)
+        return ranks < self.salient.sum(-1, keepdims=True)
 
     def table(self) -> pd.DataFrame:
         """One row for each sample and layer: the points in each level, and their relevance."""

@@ -1,149 +1,111 @@
-"""Pictures of clouds: orthographic, z up, far points first."""
+"""The scenes and plots of `robench explain`."""
 
-from collections.abc import Mapping, Sequence
-from math import ceil, cos, radians, sin
+from collections.abc import Mapping
 from pathlib import Path
-from textwrap import fill
-from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from numpy.typing import NDArray
 
-from robench_relevance.explain.levels import ABSENT, BLUE, PINK, RED, Floats
+from robench.render import printable
+from robench.render.figures import COLOURS, plot_style, save_figure, style_axes, wrap_text
+from robench.render.viewer import Marker, Panel, PanelRow, Scene, scene_as_page
+from robench.render.viewer.picture import draw_scene
+from robench_relevance.explain.levels import ABSENT, MEANINGS, RED, three_levels
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.text import printable
 
-AZIMUTH, ELEVATION = -35, 28
-
-# Up to so many red points are ringed, or nearer points could hide them all.
-MOST_RINGED = 20
-
-# Names are never mathematics, and the same figure gives the same file.
-plain_style = mpl.rc_context(
-    {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "robench", "font.size": 9}
-)
-
-_PANEL_INCHES = 2.5
-_MOST_COLUMNS = 5
+# In the order of the levels, from ABSENT to RED.
+LEVEL_MARKERS = [
+    Marker("not in the layer", "#d4d4d4", 4, "#444a53"),
+    Marker("low", "#2f6fc4", 6, "#3f83dd"),
+    Marker("middle", "#ff9ec6", 12, "#ffc2dc"),
+    Marker("high (salient)", "#cc0a14", 22, "#ff2424", outlined=True),
+]
 
 
-class Marker(NamedTuple):
-    label: str
-    colour: str
-    area: float
+def caption(heading: Mapping[str, str], without: str = "") -> str:
+    """The explainer's heading as one line."""
+    return "; ".join(f"{name} {text}" for name, text in heading.items() if name != without)
 
 
-LEVEL_MARKERS = {
-    ABSENT: Marker("not in the layer", "#d4d4d4", 4),
-    BLUE: Marker("low", "#2f6fc4", 6),
-    PINK: Marker("middle", "#ff9ec6", 12),
-    RED: Marker("high (salient)", "#cc0a14", 22),
-}
+def _rows(maps: Maps, rule: str) -> list[PanelRow]:
+    """A row for each sample, with a panel for each layer."""
+    rows = []
+    for sample, by_layer in enumerate(three_levels(maps.saliency, maps.present, rule)):
+        panels = []
+        for layer, levels in zip(maps.layers, by_layer, strict=True):
+            note = f"{(levels == RED).sum()} of {(levels != ABSENT).sum()} red"
+            panels.append(Panel(layer, maps.points[sample], levels - ABSENT, note))
+        title = f"{maps.ids[sample]}: {maps.classes[sample]}, predicted {maps.predicted[sample]}"
+        rows.append(PanelRow(panels, title, {"Levels": f"{rule}: {MEANINGS[rule]}"}))
+    return rows
 
 
-def project(points: Floats) -> Floats:
-    """Columns: to the right, upward, and toward the viewer."""
-    turn, tilt = radians(AZIMUTH), radians(ELEVATION)
-    right = np.array([cos(turn), sin(turn), 0])
-    toward = np.array([sin(turn) * cos(tilt), -cos(turn) * cos(tilt), sin(tilt)])
-    return points @ np.stack([right, np.cross(toward, right), toward], 1)
+def maps_page(maps: Maps, heading: Mapping[str, str]) -> str:
+    """An HTML page of all samples, with a menu of the rules for levels."""
+    rows = [row for rule in dict.fromkeys([maps.rule, *MEANINGS]) for row in _rows(maps, rule)]
+    title = f"Relevance in {heading['victim']}"
+    return scene_as_page(Scene(rows, LEVEL_MARKERS, title, caption(heading, without="levels")))
 
 
-def draw_cloud(
-    axes: Axes, points: Floats, kinds: NDArray[np.integer], markers: Mapping[int, Marker]
-) -> None:
-    seen = project(points)
-    order = seen[:, 2].argsort(kind="stable")
-    seen, chosen = seen[order], [markers[kind] for kind in kinds[order]]
-    nearness = (seen[:, 2] - seen[0, 2]) / (np.ptp(seen[:, 2]) or 1)
-    axes.scatter(
-        seen[:, 0],
-        seen[:, 1],
-        c=to_rgba_array([marker.colour for marker in chosen]),
-        s=np.array([marker.area for marker in chosen]) * (0.65 + 0.7 * nearness),
-        edgecolors="white",
-        linewidths=0.2,
-    )
-    middle = (seen.max(0) + seen.min(0)) / 2
-    reach = 0.54 * (np.ptp(seen[:, :2], axis=0).max() or 1)
-    axes.set_xlim(middle[0] - reach, middle[0] + reach)
-    axes.set_ylim(middle[1] - reach, middle[1] + reach)
-    axes.set_aspect("equal")
+def draw_maps(maps: Maps, heading: Mapping[str, str], paths: list[Path]) -> None:
+    """Write a picture for each sample."""
+    for row, path in zip(_rows(maps, maps.rule), paths, strict=True):
+        scene = Scene([row], LEVEL_MARKERS, caption=caption(heading))
+        save_figure(draw_scene(scene, max_columns=5), path)
 
 
-def sheet(
-    rows: int, columns: int, title: str, heading: Mapping[str, str], legend: Sequence[Marker]
-) -> tuple[Figure, NDArray[Any]]:
-    """A grid of bare panels, with a title above and a legend below."""
-    width = max(columns, 2) * _PANEL_INCHES
-    text = caption(title, heading, width)
-    legend_columns = int(width / 1.25) if len(legend) <= 4 else int(width / 2)
-    above = 0.5 + 0.16 * len(text.splitlines())
-    below = 0.2 + 0.2 * ceil(len(legend) / legend_columns)
-    height = rows * _PANEL_INCHES + above + below
-    figure = Figure(figsize=(width, height))
-    margins = {"left": 0.01, "right": 0.99, "top": 1 - above / height, "bottom": below / height}
-    panels = figure.subplots(
-        rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.02, "hspace": 0.16}
-    )
-    for panel in panels.flat:
-        panel.set_axis_off()
-    figure.text(0.5, 1 - 0.1 / height, text, ha="center", va="top")
-    dots = [Line2D([], [], marker="o", linestyle="", color=marker.colour) for marker in legend]
-    labels = [printable(marker.label) for marker in legend]
-    figure.legend(
-        dots, labels, loc="lower center", ncols=legend_columns, frameon=False, handletextpad=0
-    )
-    return figure, panels
+def _label_layers(axes: Axes, layers: list[str]) -> None:
+    axes.set_xticks(range(len(layers)), list(map(printable, layers)), rotation=45, ha="right")
 
 
-def caption(title: str, heading: Mapping[str, str], inches: float) -> str:
-    facts = "; ".join(f"{name} {text}" for name, text in heading.items())
-    return "\n".join(fill(printable(line), int(14 * inches)) for line in (title, facts))
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120, metadata={"Date": None})
-
-
-@plain_style
-def draw_maps(maps: Maps, sample: int, heading: Mapping[str, str], path: Path) -> None:
-    """One sample's three-level map in each layer."""
-    rows = ceil(len(maps.layers) / _MOST_COLUMNS)
-    title = f"{maps.ids[sample]}: {maps.classes[sample]}, taken for {maps.predicted[sample]}"
-    legend = list(LEVEL_MARKERS.values())
-    figure, panels = sheet(rows, ceil(len(maps.layers) / rows), title, heading, legend)
-    for panel, layer, levels in zip(panels.flat, maps.layers, maps.levels[sample], strict=False):
-        draw_cloud(panel, maps.points[sample], levels, LEVEL_MARKERS)
-        red = project(maps.points[sample][levels == RED])
-        if len(red) <= MOST_RINGED:
-            _, colour, area = LEVEL_MARKERS[RED]
-            panel.scatter(red[:, 0], red[:, 1], s=area, facecolors="none", edgecolors=colour)
-        counts = f"{len(red)} of {(levels != ABSENT).sum()} red"
-        panel.set_title(f"{printable(layer)} ({counts})", fontsize=9)
+@plot_style
+def draw_trend(table: pd.DataFrame, heading: Mapping[str, str], path: Path) -> None:
+    """Write a plot with a curve for each threshold, and its confidence band."""
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.set_prop_cycle(color=COLOURS)
+    for (threshold, rows), marker in zip(table.groupby("above", sort=False), "osD^", strict=True):
+        depth = np.arange(len(rows))
+        axes.plot(depth, 100 * rows.share, marker=marker, markersize=4, label=f"above {threshold}")
+        axes.fill_between(depth, 100 * rows.share_low, 100 * rows.share_high, alpha=0.25)
+    _label_layers(axes, list(table.layer.unique()))
+    axes.set(ylabel="% of the layer's points", ylim=(0, None))
+    style_axes(axes)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8)
+    title = wrap_text("Salient points by depth", caption(heading, without="levels"), inches=6.4)
+    figure.suptitle(title, fontsize=9)
     save_figure(figure, path)
 
 
-@plain_style
-def draw_parts(
-    clouds: Floats,
-    labellings: Sequence[tuple[NDArray[np.integer], Sequence[str]]],
-    part_names: Sequence[str],
+@plot_style
+def draw_heatmaps(
+    table: pd.DataFrame,
+    row_names: pd.Series,
+    panels: Mapping[str, str],
     title: str,
     heading: Mapping[str, str],
     path: Path,
 ) -> None:
-    """The clouds in a row for each labelling, which is (parts of the points, titles)."""
-    markers = [Marker(name, f"C{part}", 9) for part, name in enumerate(part_names)]
-    figure, panels = sheet(len(labellings), len(clouds), title, heading, markers)
-    for row, (labels, titles) in zip(panels, labellings, strict=True):
-        for panel, points, parts, text in zip(row, clouds, labels, titles, strict=False):
-            draw_cloud(panel, points, parts, dict(enumerate(markers)))
-            panel.set_title(printable(text), fontsize=9)
+    """Write a heat map of names against layers for each column in `panels`, on one colour scale.
+
+    The table has a row for each name and layer, with all the layers of a name together.
+    """
+    layers = list(table.layer.unique())
+    names = list(map(printable, row_names[:: len(layers)]))
+    width = max(6.4, 1.8 + len(panels) * (0.2 + 0.3 * len(layers)))
+    figure = Figure(figsize=(width, 1.9 + 0.19 * len(names)), layout="constrained")
+    greatest = max(100 * table[list(panels)].max().max(), 1)
+    row = figure.subplots(1, len(panels), sharey=True)
+    for axes, (column, label) in zip(row, panels.items(), strict=True):
+        values = 100 * table[column].to_numpy().reshape(-1, len(layers))
+        axes.imshow(values, cmap="Blues", vmin=0, vmax=greatest, aspect="auto")
+        for (y, x), value in np.ndenumerate(values):
+            text_colour = "white" if value > 0.55 * greatest else "black"
+            axes.text(x, y, f"{value:.0f}", ha="center", va="center", color=text_colour, fontsize=7)
+        axes.set_title(label, fontsize=9)
+        _label_layers(axes, layers)
+    row[0].set_yticks(range(len(names)), names)
+    figure.suptitle(wrap_text(title, caption(heading), inches=width), fontsize=9)
     save_figure(figure, path)

@@ -1,21 +1,20 @@
-"""What `robench explain` hands back: maps of samples, or analyses of a dataset."""
+"""The results of `robench explain`: maps of samples, or analyses of a dataset."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rich.console import Group
+from rich.console import Group, RenderableType
 
 from robench import RobenchError, did_you_mean, for_spreadsheet
+from robench.render import Column, Row, Table, Value, as_terminal, plain
 from robench_relevance.explain.analyses import ANALYSES, Analysis
 from robench_relevance.explain.explainer import Explainer
+from robench_relevance.explain.file_names import file_stems
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.page import render_page
-from robench_relevance.explain.pictures import draw_maps
-from robench_relevance.explain.terminal import facts, plain, section
-from robench_relevance.explain.text import file_stems
+from robench_relevance.explain.pictures import draw_maps, maps_page
 
 FORMATS = ("png", "svg")
 
@@ -27,24 +26,33 @@ class Gallery:
     heading: Mapping[str, str]
     maps: Maps
 
-    def __rich__(self) -> Group:
+    def __rich__(self) -> RenderableType:
         maps = self.maps
-        counts = maps.table().groupby("layer", sort=False)[["blue", "pink", "red"]].mean()
-        samples = zip(maps.ids, maps.classes, maps.predicted, strict=True)
-        return Group(
-            facts(self.heading),
-            section("Samples", ["id", "class", "explained as"], samples, names=3),
-            section(
-                "Mean number of points in each level",
-                ["layer", *counts],
-                ([layer, *(f"{mean:.1f}" for mean in row)] for layer, *row in counts.itertuples()),
-            ),
+        samples = Table(
+            ["id"],
+            [Column("class", numeric=False), Column("predicted", numeric=False)],
+            [
+                Row((name,), [Value(true), Value(predicted)])
+                for name, true, predicted in zip(
+                    maps.ids, maps.classes, maps.predicted, strict=True
+                )
+            ],
+            "Samples",
+            facts=self.heading,
         )
+        means = maps.table().groupby("layer", sort=False)[["blue", "pink", "red"]].mean()
+        levels = Table(
+            ["layer"],
+            [Column(name) for name in means],
+            [Row((layer,), [Value(f"{n:.1f}") for n in row]) for layer, *row in means.itertuples()],
+            "Mean number of points in each level",
+        )
+        return as_terminal([samples, levels])
 
     def save(self, out: str | Path, format: str = "png") -> list[Path]:
         """Write the page, the pictures and the values. Returns what was written."""
         folder, maps = _folder(out, format), self.maps
-        (folder / "maps.html").write_text(render_page(maps, self.heading), encoding="utf-8")
+        (folder / "maps.html").write_text(maps_page(maps, self.heading), encoding="utf-8")
         _write_csv(maps.table(), self.heading, folder / "maps.csv")
         np.savez_compressed(
             folder / "maps.npz",
@@ -58,8 +66,8 @@ class Gallery:
             levels=maps.levels,
             about=[f"{name}: {text}" for name, text in self.heading.items()],
         )
-        for sample, stem in enumerate(file_stems(maps.ids)):
-            draw_maps(maps, sample, self.heading, folder / "maps" / f"{stem}.{format}")
+        pictures = [folder / "maps" / f"{stem}.{format}" for stem in file_stems(maps.ids)]
+        draw_maps(maps, self.heading, pictures)
         return [folder / name for name in ("maps.html", "maps", "maps.npz", "maps.csv")]
 
 
@@ -75,8 +83,9 @@ class Findings:
         return self.analyses[name].table
 
     def __rich__(self) -> Group:
-        summaries = [part for analysis in self.analyses.values() for part in analysis.summary()]
-        return Group(facts(self.heading), *summaries, *map(plain, self.notes))
+        tables = [table for analysis in self.analyses.values() for table in analysis.summary()]
+        headed = [replace(table, facts=self.heading) for table in tables]
+        return Group(as_terminal(headed), *map(plain, self.notes))
 
     def save(self, out: str | Path, format: str = "png") -> list[Path]:
         """Write the tables and the pictures. Returns the main tables' paths."""
@@ -95,30 +104,30 @@ def gallery(explainer: Explainer) -> Gallery:
 
 
 def analyse(explainer: Explainer, *names: str) -> Findings:
-    """Run `trend`, `planes`, `parts`, `segments`, or `all` that the data allows, in one pass."""
+    """Run `trend`, `planes`, `parts`, `segments`, or `all` that apply to the data, in one pass."""
     data, names = explainer.data, names or ("all",)
-    lack = f"{data.name} has no part labels"
-    impossible = [
+    reason = f"{data.name} has no part labels"
+    inapplicable = [
         name for name, kind in ANALYSES.items() if kind.needs_parts and data.parts is None
     ]
     for name in names:
         if name not in (known := [*ANALYSES, "all"]):
             raise RobenchError(f"explain: unknown analysis '{name}' {did_you_mean(name, known)}")
-        if name in impossible:
+        if name in inapplicable:
             raise RobenchError(
-                f"explain: '{name}' cannot be measured: {lack}. Use `shapes`, or an HDF5 file "
+                f"explain: '{name}' cannot be measured: {reason}. Use `shapes`, or an HDF5 file "
                 "with an array `pid`"
             )
     analyses = {
         name: kind(data, explainer.seed)
         for name, kind in ANALYSES.items()
-        if name not in impossible and {name, "all"} & {*names}
+        if name not in inapplicable and {name, "all"} & {*names}
     }
     for maps in explainer.batches():
         for analysis in analyses.values():
             analysis.observe(maps)
-    skipped = impossible and "all" in names
-    notes = [f"Skipped {' and '.join(impossible)}: {lack}."] if skipped else []
+    skipped = inapplicable and "all" in names
+    notes = [f"Skipped {' and '.join(inapplicable)}: {reason}."] if skipped else []
     return Findings(explainer.heading, analyses, notes)
 
 
@@ -132,5 +141,6 @@ def _folder(out: str | Path, format: str) -> Path:
 
 def _write_csv(table: pd.DataFrame, heading: Mapping[str, str], path: Path) -> None:
     cells = table.assign(**heading)
-    safe = cells.map(lambda cell: for_spreadsheet(cell) if isinstance(cell, str) else cell)
-    safe.to_csv(path, index=False, float_format="%.6g")
+    for name in cells.select_dtypes(exclude="number"):
+        cells[name] = cells[name].map(for_spreadsheet)
+    cells.to_csv(path, index=False, float_format="%.6g")

@@ -1,4 +1,4 @@
-"""From a network and clouds to each layer's saliency."""
+"""Layer-wise relevance propagation, from a network and clouds to each layer's saliency."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,25 +10,25 @@ from torch import Tensor
 
 from robench import RobenchError, did_you_mean, toolkit
 from robench_relevance.flow.owners import Owners
-from robench_relevance.flow.tape import FusedEntry, LayerEntry, Tape
+from robench_relevance.flow.tape import FusedEntry, LayerEntry, Tape, away_from_zero
 from robench_relevance.flow.tracer import Tracer, naming_weights
 
 INPUT = "input"
 
 Weights = Literal["constant", "shared"]
 
-_TINY = 1e-12
-
 
 @dataclass(eq=False)
 class Relevance:
-    """Where the relevance of each cloud's class lies. Layers are in the order of their use.
+    """How the relevance of each cloud's class is distributed.
+
+    Layers are in the order in which the network uses them.
 
     Attributes:
         classes: The class that was explained, `[B]`.
         layers: The names of all layers that have points and carry relevance, `input` first.
         coordinates: The relevance of each input coordinate, `[B, N, 3]`.
-        saliency: For each layer that was asked for, the relevance that each point owns, `[B, N]`.
+        saliency: For each layer that was asked for, the relevance of each point, `[B, N]`.
         present: Whether the point has any activation in that layer, `[B, N]`. One that sampling
             has left out does not, and its saliency is 0.
         totals: Each layer's whole relevance, `[B]`; also for the layers after global pooling.
@@ -54,13 +54,13 @@ def relevance(
     """Pass a relevance of 1 from each cloud's predicted class back through the network.
 
     Args:
-        model: From clouds to logits, in eval mode.
+        model: A module in eval mode, or a function, that maps clouds to logits.
         points: `[B, N, 3]`.
         layers: The layers wanted, by name or by position (0 is `input`, -1 the last that has
-            points). All by default; fewer cost less.
+            points). The default is all; fewer are faster.
         classes: Explain these classes `[B]`, not the predicted ones.
-        epsilon: The stabiliser added to each `|z|`. With 0 the rule is taken in its limit, which
-            divides by nothing and absorbs nothing.
+        epsilon: The stabiliser added to each `|z|`. With 0 the rule is taken in its limit,
+            which needs no division and loses no relevance.
         weights: Whether computed weights (a T-Net's matrix, PointConv's kernels) are `constant`,
             or are `shared`: given half of the relevance, which then flows through their own layers.
     """
@@ -69,9 +69,9 @@ def relevance(
     if points.ndim != 3 or not points.numel():
         raise RobenchError(f"relevance takes clouds [B, N, 3], not {list(points.shape)}")
     if weights not in ("constant", "shared") or not epsilon >= 0:
-        raise RobenchError("relevance: weights is constant or shared, and epsilon is at least 0")
+        raise RobenchError("relevance: weights must be constant or shared, and epsilon at least 0")
     owners = Owners(*points.shape[:2])
-    # Fused operators are far faster on the CPU, and their gradient is the rule with no stabiliser.
+    # Fused operators are far faster on the CPU, and with no stabiliser their gradient is the rule.
     tape = Tape(owners, epsilon, weights == "shared", keep_fused=not epsilon and points.is_cpu)
     with torch.inference_mode(False), torch.enable_grad():
         leaf = points.detach().clone().requires_grad_()
@@ -83,19 +83,19 @@ def relevance(
             logits.argmax(1) if classes is None else torch.as_tensor(classes).to(logits.device)
         )
         chosen = logits.gather(1, explained[:, None])
-        seed = 1 / (chosen.detach() + torch.where(chosen < 0, -_TINY, _TINY))
-        reached = list(_backward(tape.entries, chosen, seed))
+        logit_gradient = 1 / away_from_zero(chosen.detach())
+        reached = list(_backward(tape.entries, chosen, logit_gradient))
         names = _unique_names([entry for entry, _ in reached])
         with_points = [
             name for entry, _ in reached if _has_points(entry, owners) for name in names[entry]
         ]
-        wanted = _pick(with_points, layers)
+        wanted = _wanted_names(with_points, layers)
         result = Relevance(explained, with_points, points.detach() * reached[0][1])
         for entry, gradient in reached:
             if layers is None or wanted & {*names[entry]}:
-                opened = _open(tape, entry, gradient, [name in wanted for name in names[entry]])
-                for position, layer, its_gradient in opened:
-                    _measure(result, names[entry][position], layer, its_gradient, owners)
+                parts = _layers_of(tape, entry, gradient, [name in wanted for name in names[entry]])
+                for position, layer, layer_gradient in parts:
+                    _add_saliency(result, names[entry][position], layer, layer_gradient, owners)
     return result
 
 
@@ -130,7 +130,7 @@ def _has_points(entry: LayerEntry | FusedEntry, owners: Owners) -> bool:
 
 
 def _unique_names(entries: Sequence[LayerEntry | FusedEntry]) -> dict[object, list[str]]:
-    """A layer that is used again is numbered."""
+    """The names of each entry's layers. A layer's second use is `name#2`."""
     uses: Counter[str] = Counter()
     names: dict[object, list[str]] = {entry: [] for entry in entries}
     for entry in entries:
@@ -140,7 +140,7 @@ def _unique_names(entries: Sequence[LayerEntry | FusedEntry]) -> dict[object, li
     return names
 
 
-def _pick(known: list[str], layers: Sequence[str | int] | None) -> set[str]:
+def _wanted_names(known: list[str], layers: Sequence[str | int] | None) -> set[str]:
     wanted = set()
     for layer in known if layers is None else layers:
         if isinstance(layer, int) and not -len(known) <= layer < len(known):
@@ -151,10 +151,10 @@ def _pick(known: list[str], layers: Sequence[str | int] | None) -> set[str]:
     return wanted
 
 
-def _open(
+def _layers_of(
     tape: Tape, entry: LayerEntry | FusedEntry, gradient: Tensor, wanted: list[bool]
 ) -> Iterator[tuple[int, LayerEntry, Tensor]]:
-    """An entry's layers. A fused operator is run again, one layer at a time."""
+    """An entry's wanted layers, as (position, layer, gradient). A fused operator is run again."""
     if isinstance(entry, LayerEntry):
         yield 0, entry, gradient
         return
@@ -162,17 +162,17 @@ def _open(
     with Tracer(inner):
         output = entry.call()
     chosen = [layer for layer, keep in zip(inner.entries, wanted, strict=True) if keep]
-    for layer, its_gradient in _backward(chosen, output, gradient):
-        yield inner.entries.index(layer), layer, its_gradient
+    for layer, layer_gradient in _backward(chosen, output, gradient):
+        yield inner.entries.index(layer), layer, layer_gradient
 
 
-def _measure(
+def _add_saliency(
     result: Relevance, name: str, layer: LayerEntry, gradient: Tensor, owners: Owners
 ) -> None:
     pair = (tensor.movedim(layer.channels, -1) for tensor in (layer.output.detach(), gradient))
     by_row = torch.einsum("...c,...c->...", *pair)
-    by_point = owners.add_up(layer.rows, by_row)
+    by_point = owners.sum_by_point(layer.rows, by_row)
     result.totals[name] = by_point.sum(1)
     if _has_points(layer, owners):
         result.saliency[name] = by_point
-        result.present[name] = owners.add_up(layer.rows, torch.ones_like(by_row)) > 0
+        result.present[name] = owners.sum_by_point(layer.rows, torch.ones_like(by_row)) > 0

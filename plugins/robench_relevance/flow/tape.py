@@ -1,9 +1,9 @@
-"""What one forward pass leaves for the relevance rules.
+"""The record of one forward pass, from which relevance is computed.
 
 Relevance is an activation times a modified gradient. For `R_i = sum_j a_i w_ij / z_j * R_j`, and
 `R_j = z_j g_j`, the `z_j` cancels and leaves `R_i = a_i * sum_j w_ij g_j`. So autograd itself
-carries relevance through linear layers, ReLU, max pooling, sampling and grouping, and a rule has
-work to do only where it differs from that.
+carries relevance through linear layers, ReLU, max pooling, sampling and grouping, and a rule needs
+to change the gradient only where it differs from that.
 """
 
 from collections.abc import Callable
@@ -18,9 +18,24 @@ from torch.utils.weak import WeakIdKeyDictionary
 from robench_relevance.flow.owners import Owners
 
 
+def tensors_in(value: Any) -> list[Tensor]:
+    """The value if it is a tensor, or the tensors in its nested lists and tuples."""
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def away_from_zero(values: Tensor) -> Tensor:
+    """The values, moved just enough that they can be divided by."""
+    return values + torch.where(values < 0, -1e-12, 1e-12)
+
+
 @dataclass(frozen=True)
 class Call:
-    """One call of an operator or a torch function on tensors that stem from the points."""
+    """One call of an operator or a torch function on tensors computed from the points.
+
+    `tracked` holds those tensors, and calling this object runs the function.
+    """
 
     name: str
     function: Callable[..., Any]
@@ -59,7 +74,7 @@ class LayerEntry:
 
 @dataclass(eq=False)
 class FusedEntry:
-    """A fused operator that ran whole. It is opened later, if one of its layers is wanted."""
+    """A fused operator's call. It is repeated layer by layer if one of its layers is wanted."""
 
     names: list[str]
     output: Tensor
@@ -68,7 +83,15 @@ class FusedEntry:
 
 @dataclass(eq=False)
 class Tape:
-    """The layers in the order of their use, and the owners of every tensor still alive."""
+    """The layers in the order of their use, and the owners of every tensor still alive.
+
+    Attributes:
+        shared: Whether computed weights take half of a product's relevance.
+        keep_fused: Whether fused operators run as one kernel, and not layer by layer.
+        weight_names: The name of each torch layer, by the `id` of its weight.
+        after_logarithm: Whether a log-softmax or a logarithm was met, which no layer may follow.
+        only_operators: Whether only robench's operators run, which change nothing in place.
+    """
 
     owners: Owners
     epsilon: float
@@ -78,7 +101,7 @@ class Tape:
     owner_of: WeakIdKeyDictionary = field(default_factory=WeakIdKeyDictionary)
     entry_of: WeakIdKeyDictionary = field(default_factory=WeakIdKeyDictionary)
     weight_names: dict[int, str] = field(default_factory=dict)
-    normalised: bool = False
+    after_logarithm: bool = False
     only_operators: bool = False
 
     def own(self, result: Tensor, owner: Tensor) -> Tensor:
@@ -88,7 +111,7 @@ class Tape:
     def add_layer(
         self, name: str, output: Tensor, rows: Tensor, channels: int, slope: float = 1.0
     ) -> Tensor:
-        """Note a layer, whose `output` has passed a leaky ReLU of this slope."""
+        """Record a layer, whose `output` has passed a leaky ReLU of this slope."""
         stabiliser = None
         if self.epsilon:
             size = output.detach()
@@ -97,7 +120,7 @@ class Tape:
             stabiliser = output.register_hook(lambda gradient: gradient * share)
             output = output.view_as(output)
         self.entries.append(entry := LayerEntry(name, output, rows, channels, stabiliser))
-        # A network may change it in place, so a copy goes on. Operators never do.
-        onward = self.own(output if self.only_operators else output.clone(), rows)
-        self.entry_of[onward] = entry
-        return onward
+        # The network gets a copy, as it may change the tensor in place.
+        passed_on = self.own(output if self.only_operators else output.clone(), rows)
+        self.entry_of[passed_on] = entry
+        return passed_on

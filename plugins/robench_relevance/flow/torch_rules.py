@@ -1,37 +1,29 @@
-"""The rules of torch's own functions, by name."""
+"""The relevance rules of torch's own functions, by function name."""
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from robench import RobenchError
 from robench_relevance.flow.operator_rules import Rule, weighted_by
 from robench_relevance.flow.owners import resampled
-from robench_relevance.flow.tape import Call, Tape
-
-_TINY = 1e-12
-
-
-def _tensors(result: Any) -> list[Tensor]:
-    parts = result if isinstance(result, tuple | list) else [result]
-    return [part for part in parts if isinstance(part, Tensor)]
+from robench_relevance.flow.tape import Call, Tape, away_from_zero, tensors_in
 
 
 def refuse(tensor: Tensor, what: str) -> None:
-    """Raise if relevance ever reaches this tensor. What only picks indices never does."""
+    """Raise an error if relevance reaches this tensor. It never does if it only picks indices."""
 
-    def complain(_: Tensor) -> None:
+    def raise_error(_: Tensor) -> None:
         raise RobenchError(
             f"relevance has no rule for {what}, which the victim uses on the way to its logits"
         )
 
-    tensor.register_hook(complain)
+    tensor.register_hook(raise_error)
 
 
 def no_rule(tape: Tape, call: Call, detail: str = "") -> Any:
     result = call()
-    for tensor in _tensors(call.args[0] if call.name == "setitem" else result):
+    for tensor in tensors_in(call.args[0] if call.name == "setitem" else result):
         if tensor.requires_grad:
             refuse(tensor, f"'{call.name}'{detail}")
             tape.own(tensor, tape.owners.nobody(tensor))
@@ -39,15 +31,15 @@ def no_rule(tape: Tape, call: Call, detail: str = "") -> Any:
 
 
 def _owner(tape: Tape, call: Call) -> Tensor:
-    return tape.owners.truest([tape.owner_of[tensor] for tensor in call.tracked])
+    return tape.owners.most_direct([tape.owner_of[tensor] for tensor in call.tracked])
 
 
 def _elementwise(tape: Tape, call: Call) -> Tensor:
     return tape.own(call(), _owner(tape, call))
 
 
-def _movement(tape: Tape, call: Call) -> Any:
-    """The owners move as the values do."""
+def _rearrangement(tape: Tape, call: Call) -> Any:
+    """Reshaping and indexing: the same call on the owners gives the owners of the result."""
 
     def owner(tensor: Tensor) -> Tensor:
         if not tensor.is_floating_point():
@@ -55,7 +47,7 @@ def _movement(tape: Tape, call: Call) -> Any:
         return tape.owner_of.get(tensor, tape.owners.nobody(tensor))
 
     result = call()
-    for moved, owners in zip(_tensors(result), _tensors(call.mapped(owner)()), strict=True):
+    for moved, owners in zip(tensors_in(result), tensors_in(call.mapped(owner)()), strict=True):
         tape.own(moved, owners)
     return result
 
@@ -69,14 +61,14 @@ def _reduction(tape: Tape, call: Call) -> Any:
     owner, result = _owner(tape, call), call()
     for axis in [axes] if isinstance(axes, int) else axes:
         owner = owner.narrow(axis, 0, 1)
-    values = _tensors(result)[0]
+    values = tensors_in(result)[0]
     tape.own(values, tape.owners.borrowed(owner).reshape(values.shape))
     return result
 
 
 def _pooling(tape: Tape, call: Call) -> Any:
     result = call()
-    values = _tensors(result)[0]
+    values = tensors_in(result)[0]
     tape.own(values, tape.owners.borrowed(resampled(_owner(tape, call), values.shape)))
     return result
 
@@ -85,7 +77,7 @@ def _layer(tape: Tape, call: Call) -> Any:
     values, weight = call.argument(0, "input"), call.argument(1, "weight")
     if weight in tape.owner_of:
         return no_rule(tape, call, " with computed weights")
-    if tape.normalised:
+    if tape.after_logarithm:
         return no_rule(tape, call, " after a logarithm")
     output = call()
     channels = output.ndim - 1 if call.name == "linear" else 1
@@ -95,7 +87,7 @@ def _layer(tape: Tape, call: Call) -> Any:
 
 
 def _batch_norm(tape: Tape, call: Call) -> Any:
-    """It counts as part of the layer before it."""
+    """Batch normalisation is folded into the layer before it."""
     if call.argument(5, "training"):
         return no_rule(tape, call, " with the batch's own statistics (call eval() first)")
     values = call.argument(0, "input")
@@ -120,7 +112,7 @@ def _activation(tape: Tape, call: Call) -> Tensor:
     before = values.detach().clone()
     scratch = before.clone()
     after = call.mapped(lambda tensor: scratch if tensor is values else tensor)()
-    ratio = after / (before + torch.where(before < 0, -_TINY, _TINY))
+    ratio = after / away_from_zero(before)
     result = after + (values - before) * ratio
     # With inplace=True the network may go on with the input, not with what is returned.
     return values.copy_(result) if after is scratch else tape.own(result, tape.owner_of[values])
@@ -131,20 +123,20 @@ def _is_over_classes(tape: Tape, call: Call) -> bool:
 
 
 def _softmax(tape: Tape, call: Call) -> Tensor:
-    """Over classes it is an activation. Attention's weights are constants."""
+    """A softmax over classes is an activation. Any other gives constant attention weights."""
     return _activation(tape, call) if _is_over_classes(tape, call) else call().detach()
 
 
 def _logarithm(tape: Tape, call: Call) -> Any:
-    """Relevance starts from the logits, since a confident log-probability is zero."""
+    """A final logarithm is skipped: a confident log-probability is 0, and has no relevance."""
     if call.tracked[0].ndim != 2 or (call.name == "log" and not _is_over_classes(tape, call)):
         return no_rule(tape, call)
-    tape.normalised = True
+    tape.after_logarithm = True
     return call.tracked[0]
 
 
 def _product(tape: Tape, call: Call) -> Any:
-    """Of two factors that stem from the points, one pooled from the whole cloud is the weights."""
+    """If both factors are computed from the points, the global feature counts as the weights."""
     factors = call.argument(0, "input"), call.argument(1, "other", call.kwargs.get("mat2"))
     values = call.tracked[0]
     if len(call.tracked) == 1:
@@ -174,7 +166,7 @@ _MATRIX_PRODUCTS = ("matmul", "bmm", "mm")
 _NAMES: dict[Rule, str] = {
     _elementwise: """relu relu_ leaky_relu leaky_relu_ prelu add add_ sub sub_ rsub neg maximum
         clone contiguous to float double type type_as as_subclass""",
-    _movement: """view view_as reshape reshape_as flatten unflatten permute transpose swapaxes
+    _rearrangement: """view view_as reshape reshape_as flatten unflatten permute transpose swapaxes
         movedim t T mT squeeze unsqueeze expand expand_as repeat getitem select narrow gather
         index_select take_along_dim cat concat stack split chunk unbind flip""",
     _reduction: "max amax min amin sum mean",

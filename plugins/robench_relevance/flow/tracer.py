@@ -1,4 +1,4 @@
-"""Running a network with each operation under its rule."""
+"""Intercepting the operations of a forward pass, to apply their relevance rules."""
 
 import re
 import threading
@@ -14,11 +14,11 @@ from torch.overrides import TorchFunctionMode
 
 from robench import ops
 from robench_relevance.flow import operator_rules, torch_rules
-from robench_relevance.flow.tape import Call, FusedEntry, Tape
+from robench_relevance.flow.tape import Call, FusedEntry, Tape, tensors_in
 
 
 class Tracer(TorchFunctionMode):
-    """Fills a tape."""
+    """While active, it runs each operation by its rule, and records layers on the tape."""
 
     def __init__(self, tape: Tape) -> None:
         super().__init__()
@@ -28,9 +28,7 @@ class Tracer(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        tracked = [
-            tensor for tensor in _tensors_in([*args, *kwargs.values()]) if self._follows(tensor)
-        ]
+        tracked = list(filter(self._is_tracked, tensors_in([*args, *kwargs.values()])))
         if not tracked or not torch.is_grad_enabled():
             return func(*args, **kwargs)
         call = Call(_name_of(func), func, tuple(args), kwargs, tracked)
@@ -38,7 +36,7 @@ class Tracer(TorchFunctionMode):
             return self._operator(func, call)
         return torch_rules.RULES.get(call.name, torch_rules.no_rule)(self._tape, call)
 
-    def _follows(self, tensor: Tensor) -> bool:
+    def _is_tracked(self, tensor: Tensor) -> bool:
         tape = self._tape
         if tensor not in tape.owner_of and isinstance(node := tensor.grad_fn, BackwardCFunction):
             torch_rules.refuse(tensor, f"'{type(node).__name__.removesuffix('Backward')}'")
@@ -67,7 +65,7 @@ class Tracer(TorchFunctionMode):
         return tape.own(result, result_owner(tape, call)) if result_owner else result
 
     def _copy(self, tensor: Tensor) -> Tensor:
-        """An input as it is now, as the start of a graph of its own."""
+        """A detached copy of a tracked input, from which the operator can be run again."""
         if tensor not in self._tape.owner_of:
             return tensor
         return self._tape.own(tensor.detach().clone().requires_grad_(), self._tape.owner_of[tensor])
@@ -75,26 +73,21 @@ class Tracer(TorchFunctionMode):
 
 @contextmanager
 def naming_weights(tape: Tape) -> Iterator[None]:
-    """Name torch layers as the outermost module does; an attack's model does not show it."""
+    """Record the torch layers' names, from the first module that is called.
+
+    A hook is needed because the model that an attack is given hides its module.
+    """
     thread = threading.get_ident()
 
-    def note(module: nn.Module, _: Any) -> None:
+    def record_names(module: nn.Module, _: Any) -> None:
         if not tape.weight_names and threading.get_ident() == thread:
             for name, weight in module.named_parameters():
                 if name.endswith(".weight"):
                     # Wrappers, robench's and torch's, keep the network under `module`.
                     tape.weight_names[id(weight)] = re.sub(r"^(module\.)+|\.weight$", "", name)
 
-    with register_module_forward_pre_hook(note):
+    with register_module_forward_pre_hook(record_names):
         yield
-
-
-def _tensors_in(values: Any) -> Iterator[Tensor]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from _tensors_in(value)
 
 
 def _name_of(function: Any) -> str:

@@ -20,7 +20,7 @@ class Marker:
 
     Attributes:
         label: The legend's text.
-        colour: A hex colour, such as `#0072b2`.
+        colour: Such as `#0072b2`. A page needs a CSS colour, and a picture a matplotlib colour.
         area: A point's area, in square typographic points.
         dark_colour: The colour on a dark page, if it differs.
         cross: Draw crosses instead of dots.

@@ -1,4 +1,4 @@
-"""Analyses over a dataset. Each sees the maps batch by batch, and keeps a few numbers a shape."""
+"""Analyses over a dataset. Each reads the maps in batches, and keeps a few values per shape."""
 
 from robench_relevance.explain.analyses.common import Analysis
 from robench_relevance.explain.analyses.parts import Parts

@@ -1,4 +1,4 @@
-"""What the analyses share: their form, and intervals."""
+"""The base class of the analyses, and their confidence intervals."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from rich.console import RenderableType
 from scipy.stats import bootstrap
 
 from robench import Dataset
+from robench.render import Table
 from robench_relevance.explain.levels import Floats, Mask
 from robench_relevance.explain.maps import Maps
 
@@ -31,17 +31,17 @@ class Analysis(ABC):
         self.layers: list[str] = []
         self._rows: list[int] = []
         self._classes: list[str] = []
-        self._kept: list[Mapping[str, NDArray[Any]]] = []
+        self._batches: list[Mapping[str, NDArray[Any]]] = []
 
     def observe(self, maps: Maps) -> None:
         self.layers = list(maps.layers)
         self._rows += maps.rows.tolist()
         self._classes += maps.classes
-        self._kept.append(self._measure(maps))
+        self._batches.append(self._measure(maps))
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Every figure, with its 95% interval in the columns `NAME_low` and `NAME_high`."""
+        """Every result, with its 95% interval in the columns `NAME_low` and `NAME_high`."""
         return pd.DataFrame(self._records())
 
     @property
@@ -50,8 +50,8 @@ class Analysis(ABC):
         return {}
 
     @abstractmethod
-    def summary(self) -> Iterator[RenderableType]:
-        """The main figures, for a terminal of 80 columns."""
+    def summary(self) -> list[Table]:
+        """The main results, for a terminal of 80 columns."""
 
     @abstractmethod
     def draw(self, heading: Mapping[str, str], path: Path) -> None:
@@ -59,14 +59,14 @@ class Analysis(ABC):
 
     @abstractmethod
     def _measure(self, maps: Maps) -> Mapping[str, NDArray[Any]]:
-        """What to keep of a batch: arrays whose first axis is the shapes."""
+        """The measurements of one batch: arrays with a row for each shape."""
 
     @abstractmethod
     def _records(self) -> Iterator[dict[str, Any]]:
         """The rows of `table`."""
 
     def _measured(self, name: str) -> NDArray[Any]:
-        return np.concatenate([batch[name] for batch in self._kept])
+        return np.concatenate([batch[name] for batch in self._batches])
 
     def _by_class(self) -> dict[str, Mask]:
         classes = np.array(self._classes)
@@ -97,7 +97,7 @@ def mean_with_interval(groups: Sequence[Floats], seed: int) -> Floats:
 
 
 def columns(**estimates: Any) -> dict[str, float]:
-    """Three columns for each (value, low, high)."""
+    """The columns `NAME`, `NAME_low` and `NAME_high` for each (value, low, high)."""
     return {
         name + suffix: float(value)
         for name, estimate in estimates.items()

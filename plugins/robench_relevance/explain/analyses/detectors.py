@@ -1,4 +1,4 @@
-"""Layers as part detectors: the box round a layer's salient points is a mask."""
+"""Layers as part detectors: the bounding box of a layer's salient points marks one part."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -19,22 +19,22 @@ def box_masks(points: Floats, chosen: Mask) -> Mask:
     return ((spread >= low) & (spread <= high)).all(-1)
 
 
-def mean_iou(guess: Labels, truth: Labels, parts: int) -> Floats:
+def mean_iou(prediction: Labels, truth: Labels, parts: int) -> Floats:
     """Each shape's IoU, averaged over its class's parts, as in ShapeNet-part.
 
-    A part that is in neither the guess nor the truth scores 1.
+    A part that is in neither the prediction nor the truth scores 1.
     """
     shapes = np.arange(len(truth))[:, None]
-    cells = ((shapes * parts + guess) * parts + truth).ravel()
+    cells = ((shapes * parts + prediction) * parts + truth).ravel()
     confusion = np.bincount(cells, minlength=len(truth) * parts**2).reshape(-1, parts, parts)
-    both = confusion.diagonal(axis1=1, axis2=2)
-    either = confusion.sum(1) + confusion.sum(2) - both
-    return np.where(either > 0, both / either.clip(1), 1).mean(1)
+    intersection = confusion.diagonal(axis1=1, axis2=2)
+    union = confusion.sum(1) + confusion.sum(2) - intersection
+    return np.where(union > 0, intersection / union.clip(1), 1).mean(1)
 
 
 @dataclass(frozen=True)
 class Segmenter:
-    """Every point starts as the part `rest`; each (layer, part) then paints its box, in turn."""
+    """Every point starts as the part `rest`. Each detector (layer, part) then relabels its box."""
 
     rest: int
     detectors: tuple[tuple[int, int], ...] = ()
@@ -47,27 +47,27 @@ class Segmenter:
         return labels
 
 
-def fit(masks: Mask, truth: Labels, parts: int, *, most: int | None = None) -> Segmenter:
-    """From each part as the rest, add the best detector while mIoU rises; keep the best result.
+def fit(masks: Mask, truth: Labels, parts: int, *, max_detectors: int | None = None) -> Segmenter:
+    """Add detectors greedily while the mIoU rises, trying each part as the default `rest`.
 
-    A layer detects one part at most. With `most=0` it finds the best single part.
+    A layer detects one part at most. With `max_detectors=0` it finds the best single part.
     """
 
     def score(segmenter: Segmenter) -> float:
         return float(mean_iou(segmenter.label(masks), truth, parts).mean())
 
-    def grown(segmenter: Segmenter) -> Segmenter:
+    def add_detectors(segmenter: Segmenter) -> Segmenter:
         unused = list(range(masks.shape[1]))
-        while unused and len(segmenter.detectors) != most:
-            rivals = [
+        while unused and len(segmenter.detectors) != max_detectors:
+            candidates = [
                 Segmenter(segmenter.rest, (*segmenter.detectors, detector))
                 for detector in product(unused, range(parts))
             ]
-            best = max([segmenter, *rivals], key=score)
+            best = max([segmenter, *candidates], key=score)
             if best is segmenter:
                 break
             segmenter = best
             unused.remove(best.detectors[-1][0])
         return segmenter
 
-    return max((grown(Segmenter(rest)) for rest in range(parts)), key=score)
+    return max((add_detectors(Segmenter(rest)) for rest in range(parts)), key=score)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import RenderableType
 
 from robench import Dataset
+from robench.render import Table
 from robench_relevance.explain.analyses.common import Analysis, columns, mean_with_interval
+from robench_relevance.explain.analyses.summaries import summary_table
 from robench_relevance.explain.levels import Floats, Mask
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.plots import draw_grids
-from robench_relevance.explain.terminal import percent, section
+from robench_relevance.explain.pictures import draw_heatmaps
 
 
 def part_labels(data: Dataset) -> NDArray[np.int64]:
@@ -25,7 +25,7 @@ def part_name(data: Dataset, part: int) -> str:
     return data.part_names[part] if 0 <= part < len(data.part_names) else f"part {part}"
 
 
-def overlap(chosen: Mask, present: Mask, in_part: Mask) -> Floats:
+def part_iou(chosen: Mask, present: Mask, in_part: Mask) -> Floats:
     """The IoU of the chosen points with each part, among the present ones.
 
     Args:
@@ -53,20 +53,20 @@ class Parts(Analysis):
         in_part = part_labels(self.data)[maps.rows][..., None] == self._parts
         return {
             "has_part": in_part.any(1),
-            "iou": overlap(maps.salient, maps.present, in_part),
-            "whole_shape": overlap(maps.present, maps.present, in_part),
-            "random": overlap(maps.control, maps.present, in_part),
+            "iou": part_iou(maps.salient, maps.present, in_part),
+            "whole_shape": part_iou(maps.present, maps.present, in_part),
+            "random": part_iou(maps.control, maps.present, in_part),
         }
 
     def _records(self) -> Iterator[dict[str, Any]]:
         has_part = self._measured("has_part")
-        figures = {name: self._measured(name) for name in ("iou", "whole_shape", "random")}
-        figures["over_whole"] = figures["iou"] - figures["whole_shape"]
-        figures["over_random"] = figures["iou"] - figures["random"]
+        scores = {name: self._measured(name) for name in ("iou", "whole_shape", "random")}
+        scores["over_whole"] = scores["iou"] - scores["whole_shape"]
+        scores["over_random"] = scores["iou"] - scores["random"]
         for name, members in self._by_class().items():
             for part in np.flatnonzero(has_part[members].any(0)):
                 shapes = members & has_part[:, part]
-                values = np.stack([figure[shapes, :, part] for figure in figures.values()], -1)
+                values = np.stack([score[shapes, :, part] for score in scores.values()], -1)
                 means = mean_with_interval([values], self.seed)
                 for layer, estimates in zip(self.layers, means, strict=True):
                     yield {
@@ -74,25 +74,21 @@ class Parts(Analysis):
                         "part": part_name(self.data, self._parts[part]),
                         "layer": layer,
                         "shapes": shapes.sum(),
-                        **columns(**dict(zip(figures, estimates, strict=True))),
+                        **columns(**dict(zip(scores, estimates, strict=True))),
                     }
 
-    def summary(self) -> Iterator[RenderableType]:
+    def summary(self) -> list[Table]:
         best = self.table.loc[self.table.groupby(["class", "part"], sort=False).iou.idxmax()]
-        yield section(
-            "Part consistency: IoU in %, at each part's best layer [95% interval]",
-            ["part", "layer", "n", "salient", "whole", "random"],
-            (
-                [
-                    *(_full_name(row), row["layer"], row["shapes"], percent(row, "iou")),
-                    *(f"{100 * row[name]:.1f}" for name in ("whole_shape", "random")),
-                ]
-                for row in best.to_dict("records")
-            ),
-            "whole: the whole shape as the part. random: as many points as are salient. "
-            "Choosing the best layer flatters it; parts.csv has every layer.",
-            names=2,
-        )
+        return [
+            summary_table(
+                "Part consistency: IoU in %, at each part's best layer",
+                best.assign(part=best.apply(_full_name, axis=1)),
+                ["part", "layer"],
+                ["shapes", "iou", "whole_shape", "random"],
+                main="iou",
+                notes=["The best layer's result is optimistic; parts.csv has every layer."],
+            )
+        ]
 
     def draw(self, heading: Mapping[str, str], path: Path) -> None:
         panels = {
@@ -101,7 +97,7 @@ class Parts(Analysis):
             "whole_shape": "whole shape",
         }
         names = self.table.apply(_full_name, axis=1)
-        draw_grids(self.table, names, panels, "Part consistency, IoU in %", heading, path)
+        draw_heatmaps(self.table, names, panels, "Part consistency, IoU in %", heading, path)
 
 
 def _full_name(row: Mapping[str, str]) -> str:

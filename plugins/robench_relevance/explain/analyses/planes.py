@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from rich.console import RenderableType
 
 from robench import toolkit
+from robench.render import Table
 from robench_relevance.explain.analyses.common import (
     ALL_SHAPES,
     Analysis,
     columns,
     mean_with_interval,
 )
+from robench_relevance.explain.analyses.summaries import summary_table
 from robench_relevance.explain.levels import Floats, Mask
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.plots import draw_grids
-from robench_relevance.explain.terminal import percent, section
+from robench_relevance.explain.pictures import draw_heatmaps
 
-MOST_VARIANCE = 0.15
-FEWEST_POINTS = 3
+MAX_VARIANCE = 0.15
+MIN_POINTS = 3
 
 
 def normal_variance(normals: Floats, chosen: Mask) -> Floats:
@@ -39,8 +39,8 @@ def normal_variance(normals: Floats, chosen: Mask) -> Floats:
 
 
 def is_planar(normals: Floats, chosen: Mask) -> Mask:
-    """One or two points show no plane, however well their normals agree."""
-    return (chosen.sum(-1) >= FEWEST_POINTS) & (normal_variance(normals, chosen) < MOST_VARIANCE)
+    """Whether the chosen points' normals agree. One or two points never count as a plane."""
+    return (chosen.sum(-1) >= MIN_POINTS) & (normal_variance(normals, chosen) < MAX_VARIANCE)
 
 
 class Planes(Analysis):
@@ -55,11 +55,11 @@ class Planes(Analysis):
             "consistency": is_planar(normals, maps.salient),
             "random": is_planar(normals, maps.control),
             "whole_shape": is_planar(normals, maps.present),
-            "too_few": maps.salient.sum(-1) < FEWEST_POINTS,
+            "too_few": maps.salient.sum(-1) < MIN_POINTS,
         }
 
     def _records(self) -> Iterator[dict[str, Any]]:
-        measured = {name: self._measured(name) for name in self._kept[0]}
+        measured = {name: self._measured(name) for name in self._batches[0]}
         gain = measured["consistency"].astype(float) - measured["random"]
         for name, members in {ALL_SHAPES: np.ones(len(gain), bool), **self._by_class()}.items():
             over_random = mean_with_interval([gain[members]], self.seed)
@@ -72,45 +72,36 @@ class Planes(Analysis):
                     **columns(**rates, over_random=over_random[at]),
                 }
 
-    def summary(self) -> Iterator[RenderableType]:
-        def figures(row: Mapping[str, float]) -> list[object]:
-            others = [f"{100 * row[name]:.1f}" for name in ("whole_shape", "random")]
-            return [percent(row, "consistency"), *others]
-
-        headings = ["salient", "whole", "random"]
+    def summary(self) -> list[Table]:
         overall, by_class = self.table[: len(self.layers)], self.table[len(self.layers) :]
-        yield section(
-            "Plane consistency: % of shapes whose points are planar [95% interval]",
-            ["layer", *headings, "over random", "too few"],
-            (
-                [
-                    row["layer"],
-                    *figures(row),
-                    percent(row, "over_random", signed=True),
-                    f"{100 * row['too_few']:.1f}",
-                ]
-                for row in overall.to_dict("records")
-            ),
-            "whole: all the layer's points. random: as many as are salient. too few: under "
-            f"{FEWEST_POINTS} salient points, which counts as not planar. Normals are "
-            + ("estimated." if self.data.normals is None else "the dataset's."),
-        )
         best = by_class.loc[by_class.groupby("class", sort=False).consistency.idxmax()]
-        yield section(
-            "Each class at its best layer",
-            ["class", "layer", "n", *headings],
-            (
-                [row["class"], row["layer"], row["shapes"], *figures(row)]
-                for row in best.to_dict("records")
+        normals = "estimated" if self.data.normals is None else "the dataset's"
+        return [
+            summary_table(
+                "Plane consistency: % of shapes whose points are planar",
+                overall,
+                ["layer"],
+                ["consistency", "whole_shape", "random", "over_random", "too_few"],
+                main="consistency",
+                notes=[
+                    f"too few: under {MIN_POINTS} salient points, which counts as not planar. "
+                    f"Normals are {normals}."
+                ],
             ),
-            "Choosing the best layer flatters it; planes.csv has every layer.",
-            names=2,
-        )
+            summary_table(
+                "Each class at its best layer",
+                best,
+                ["class", "layer"],
+                ["shapes", "consistency", "whole_shape", "random"],
+                main="consistency",
+                notes=["The best layer's result is optimistic; planes.csv has every layer."],
+            ),
+        ]
 
     def draw(self, heading: Mapping[str, str], path: Path) -> None:
         panels = {"consistency": "salient points", "random": "as many random points"}
         title = "Plane consistency, % of shapes"
-        draw_grids(self.table, self.table["class"], panels, title, heading, path)
+        draw_heatmaps(self.table, self.table["class"], panels, title, heading, path)
 
 
 def _rate(hits: Mask) -> tuple[float, float, float]:

@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich.console import RenderableType
 from scipy.spatial import KDTree
 
+from robench.render import Table
+from robench.render.figures import save_figure
+from robench.render.viewer import Marker, Panel, PanelRow, Scene
+from robench.render.viewer.picture import draw_scene
 from robench_relevance.explain.analyses.common import (
     ALL_SHAPES,
     Analysis,
@@ -20,31 +23,31 @@ from robench_relevance.explain.analyses.common import (
 )
 from robench_relevance.explain.analyses.detectors import Labels, Segmenter, box_masks, fit, mean_iou
 from robench_relevance.explain.analyses.parts import part_labels, part_name
+from robench_relevance.explain.analyses.summaries import summary_table
+from robench_relevance.explain.file_names import file_stems
 from robench_relevance.explain.levels import Floats, Mask
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.pictures import draw_parts
-from robench_relevance.explain.terminal import percent, plain, section
-from robench_relevance.explain.text import file_stems
+from robench_relevance.explain.pictures import caption
 
 CLASS_MEAN = "(class mean)"
-FEWEST_SHAPES = 6
+MIN_SHAPES = 6
 
 _SHAPES_DRAWN = 4
-_FIGURES = ("miou", "whole_shape", "random", "nearest", "over_whole", "over_random")
+_SCORES = ("miou", "whole_shape", "random", "nearest", "over_whole", "over_random")
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One class, segmented.
+class SegmentedClass:
+    """The segmentation of one class.
 
     Attributes:
-        part_names: The class's parts, which `segmenter`, `truth` and `guess` index.
-        segmenter: What was chosen on the `fitted` rows of the dataset.
-        fitted: The rows that chose it.
-        scored: The other rows.
+        part_names: The class's parts, which `segmenter`, `truth` and `prediction` index.
+        segmenter: The detectors that were chosen.
+        fitted: The dataset's rows on which they were chosen.
+        scored: The held-out rows.
         truth: Their true parts, `[scored, N]`.
-        guess: Their parts by the segmenter.
-        figures: Their mIoU, that of the baselines, and the gains, `[scored, figures]`.
+        prediction: Their predicted parts.
+        scores: Their mIoU, that of the baselines, and the gains, `[scored, 6]`.
     """
 
     part_names: Sequence[str]
@@ -52,12 +55,12 @@ class Outcome:
     fitted: Labels
     scored: Labels
     truth: Labels
-    guess: Labels
-    figures: Floats
+    prediction: Labels
+    scores: Floats
 
 
 class Segments(Analysis):
-    """Detectors are chosen on half of each class's shapes, and scored on the other half."""
+    """Detectors are fitted on half of each class's shapes, and scored on the other half."""
 
     needs_parts = True
 
@@ -71,112 +74,93 @@ class Segments(Analysis):
     def left_out(self) -> dict[str, int]:
         """The classes with too few shapes to split, and how many they have."""
         sizes = {name: int(members.sum()) for name, members in self._by_class().items()}
-        return {name: size for name, size in sizes.items() if size < FEWEST_SHAPES}
+        return {name: size for name, size in sizes.items() if size < MIN_SHAPES}
 
     @cached_property
-    def outcomes(self) -> dict[str, Outcome]:
+    def segmented(self) -> dict[str, SegmentedClass]:
         rows, salient, random = np.array(self._rows), *map(self._measured, ("salient", "random"))
         return {
             name: self._segment(rows[members], salient[members], random[members])
             for name, members in self._by_class().items()
-            if members.sum() >= FEWEST_SHAPES
+            if members.sum() >= MIN_SHAPES
         }
 
-    def _segment(self, rows: Labels, salient: Mask, random: Mask) -> Outcome:
+    def _segment(self, rows: Labels, salient: Mask, random: Mask) -> SegmentedClass:
         labels = part_labels(self.data)
         parts = np.unique(labels[self.data.labels == self.data.labels[rows[0]]])
         truth = np.searchsorted(parts, labels[rows])
-        lottery = np.argsort([hashlib.sha256(self.data.ids[at].encode()).digest() for at in rows])
-        fitted, scored = lottery[1::2], lottery[::2]
+        by_hash = np.argsort([hashlib.sha256(self.data.ids[at].encode()).digest() for at in rows])
+        fitted, scored = by_hash[1::2], by_hash[::2]
         segmenter = fit(salient[fitted], truth[fitted], len(parts))
-        guesses = (
+        predictions = (
             segmenter.label(salient[scored]),
-            fit(salient[fitted], truth[fitted], len(parts), most=0).label(salient[scored]),
+            fit(salient[fitted], truth[fitted], len(parts), max_detectors=0).label(salient[scored]),
             fit(random[fitted], truth[fitted], len(parts)).label(random[scored]),
             _nearest_label(
                 self.data.points[rows[fitted]], truth[fitted], self.data.points[rows[scored]]
             ),
         )
         miou, whole, by_chance, nearest = (
-            mean_iou(guess, truth[scored], len(parts)) for guess in guesses
+            mean_iou(prediction, truth[scored], len(parts)) for prediction in predictions
         )
-        figures = np.stack([miou, whole, by_chance, nearest, miou - whole, miou - by_chance], 1)
+        scores = np.stack([miou, whole, by_chance, nearest, miou - whole, miou - by_chance], 1)
         names = [part_name(self.data, part) for part in parts]
-        return Outcome(
-            names, segmenter, rows[fitted], rows[scored], truth[scored], guesses[0], figures
+        return SegmentedClass(
+            names, segmenter, rows[fitted], rows[scored], truth[scored], predictions[0], scores
         )
 
     def _records(self) -> Iterator[dict[str, Any]]:
         def record(name: str, groups: list[Floats], fitted: int) -> dict[str, Any]:
-            means = dict(zip(_FIGURES, mean_with_interval(groups, self.seed), strict=True))
+            means = dict(zip(_SCORES, mean_with_interval(groups, self.seed), strict=True))
             scored = sum(map(len, groups))
             return {"class": name, "fitted": fitted, "scored": scored, **columns(**means)}
 
-        for name, outcome in self.outcomes.items():
-            yield record(name, [outcome.figures], len(outcome.fitted))
-        if figures := [outcome.figures for outcome in self.outcomes.values()]:
-            fitted = sum(len(outcome.fitted) for outcome in self.outcomes.values())
-            yield record(CLASS_MEAN, figures, fitted)
-            yield record(ALL_SHAPES, [np.concatenate(figures)], fitted)
+        for name, result in self.segmented.items():
+            yield record(name, [result.scores], len(result.fitted))
+        if scores := [result.scores for result in self.segmented.values()]:
+            fitted = sum(len(result.fitted) for result in self.segmented.values())
+            yield record(CLASS_MEAN, scores, fitted)
+            yield record(ALL_SHAPES, [np.concatenate(scores)], fitted)
         for name in self.left_out:
             yield {"class": name, "fitted": 0, "scored": 0}
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         detectors, shapes = [], []
-        for name, outcome in self.outcomes.items():
-            steps = [(self.layers[layer], part) for layer, part in outcome.segmenter.detectors]
-            for order, (layer, part) in enumerate([("(rest)", outcome.segmenter.rest), *steps]):
-                detectors.append((name, order, layer, outcome.part_names[part]))
-            for row, figures in zip(outcome.scored, outcome.figures, strict=True):
-                shapes.append((name, self.data.ids[row], *figures))
+        for name, result in self.segmented.items():
+            steps = [(self.layers[layer], part) for layer, part in result.segmenter.detectors]
+            for order, (layer, part) in enumerate([("(rest)", result.segmenter.rest), *steps]):
+                detectors.append((name, order, layer, result.part_names[part]))
+            for row, scores in zip(result.scored, result.scores, strict=True):
+                shapes.append((name, self.data.ids[row], *scores))
         return {
             "detectors": pd.DataFrame(detectors, columns=["class", "order", "layer", "part"]),
-            "shapes": pd.DataFrame(shapes, columns=["class", "id", *_FIGURES]),
+            "shapes": pd.DataFrame(shapes, columns=["class", "id", *_SCORES]),
         }
 
-    def summary(self) -> Iterator[RenderableType]:
-        if self.outcomes:
-            yield section(
-                "Part segmentation: mIoU in % [95% interval]",
-                ["class", "n", "salient", "whole", "random", "nearest", "over whole"],
-                (
-                    [
-                        *(row["class"], row["scored"], percent(row, "miou")),
-                        *(
-                            f"{100 * row[name]:.1f}"
-                            for name in ("whole_shape", "random", "nearest")
-                        ),
-                        percent(row, "over_whole", signed=True),
-                    ]
-                    for row in self.table[self.table.scored > 0].to_dict("records")
-                ),
-                "n: shapes scored; the other half of each class chose the detectors. whole: the "
-                "whole shape as one part. random: the same method on as many random points. "
-                "nearest: a supervised baseline, the part of the nearest labelled point.",
-                gap=1,
-            )
-        if self.left_out:
-            sizes = ", ".join(f"{name} ({size})" for name, size in self.left_out.items())
-            yield plain(f"Left out of segmentation, with under {FEWEST_SHAPES} shapes: {sizes}.")
+    def summary(self) -> list[Table]:
+        notes = ["n: the shapes that were scored. The detectors were fitted on the other half."]
+        if sizes := ", ".join(f"{name} ({size})" for name, size in self.left_out.items()):
+            notes.append(f"Left out of segmentation, with under {MIN_SHAPES} shapes: {sizes}.")
+        scored = self.table[self.table.scored > 0]
+        shown = ["scored", "miou", "whole_shape", "random", "nearest", "over_whole"]
+        title = "Part segmentation: mIoU in %"
+        return [summary_table(title, scored, ["class"], shown, main="miou", notes=notes)]
 
     def draw(self, heading: Mapping[str, str], path: Path) -> None:
-        """A picture of each class's first scored shapes, in a folder named like `path`."""
-        stems = file_stems(list(self.outcomes))
-        for (name, outcome), stem in zip(self.outcomes.items(), stems, strict=True):
-            rows = outcome.scored[:_SHAPES_DRAWN]
-            titles = (
-                [f"{self.data.ids[row][:16]}: true parts" for row in rows],
-                [f"found: mIoU {100 * miou:.0f}%" for miou in outcome.figures[: len(rows), 0]],
-            )
-            draw_parts(
-                self.data.points[rows],
-                list(zip((outcome.truth, outcome.guess), titles, strict=True)),
-                outcome.part_names,
-                f"Part segmentation: {name}",
-                heading,
-                path.with_suffix("") / f"{stem}{path.suffix}",
-            )
+        """Write a picture of each class's first scored shapes, in a folder named like `path`."""
+        stems = file_stems(list(self.segmented))
+        for (name, result), stem in zip(self.segmented.items(), stems, strict=True):
+            true, predicted = [], []
+            for at, row in enumerate(result.scored[:_SHAPES_DRAWN]):
+                points, miou = self.data.points[row], result.scores[at, 0]
+                true.append(Panel(self.data.ids[row], points, result.truth[at]))
+                predicted.append(Panel(f"mIoU {miou:.0%}", points, result.prediction[at]))
+            rows = [PanelRow(true, "True parts"), PanelRow(predicted, "Predicted parts")]
+            # C0, C1, ... are matplotlib's default colours.
+            markers = [Marker(part, f"C{at}", 9) for at, part in enumerate(result.part_names)]
+            scene = Scene(rows, markers, f"Part segmentation: {name}", caption(heading))
+            save_figure(draw_scene(scene), path.with_suffix("") / f"{stem}{path.suffix}")
 
 
 def _nearest_label(labelled: Floats, labels: Labels, clouds: Floats) -> Labels:

@@ -5,24 +5,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.console import RenderableType
+import pandas as pd
 
+from robench.render import Table
 from robench_relevance.explain.analyses.common import Analysis, columns, mean_with_interval
-from robench_relevance.explain.levels import Floats, place_in_range
+from robench_relevance.explain.analyses.summaries import summary_table
+from robench_relevance.explain.levels import Floats, position_in_range
 from robench_relevance.explain.maps import Maps
-from robench_relevance.explain.plots import draw_trend
-from robench_relevance.explain.terminal import percent, section
+from robench_relevance.explain.pictures import draw_trend
 
-_PLACES = {"1/3 of range": 1 / 3, "1/2 of range": 1 / 2, "2/3 of range": 2 / 3}
-THRESHOLDS = ["zero", *_PLACES]
+_RANGE_THRESHOLDS = {"1/3 of range": 1 / 3, "1/2 of range": 1 / 2, "2/3 of range": 2 / 3}
+THRESHOLDS = ["zero", *_RANGE_THRESHOLDS]
 
 
 class Trend(Analysis):
     """The mean share of each layer's points whose saliency is above each threshold."""
 
     def _measure(self, maps: Maps) -> dict[str, Floats]:
-        place = place_in_range(maps.saliency, maps.present)
-        above = [maps.present & (maps.saliency > 0), *(place >= at for at in _PLACES.values())]
+        position = position_in_range(maps.saliency, maps.present)
+        above = [
+            maps.present & (maps.saliency > 0),
+            *(position >= at for at in _RANGE_THRESHOLDS.values()),
+        ]
         counts = np.stack(above, 1).sum(-1)
         return {
             "share": counts / maps.present.sum(-1).clip(1)[:, None],
@@ -32,9 +36,9 @@ class Trend(Analysis):
     def _records(self) -> Iterator[dict[str, Any]]:
         share = self._measured("share")
         step = np.diff(share, prepend=share[..., :1])
-        figures = {"share": share, "step": step, "change": share - share[..., :1]}
-        figures["share_of_cloud"] = self._measured("share_of_cloud")
-        means = {name: mean_with_interval([values], self.seed) for name, values in figures.items()}
+        results = {"share": share, "step": step, "change": share - share[..., :1]}
+        results["share_of_cloud"] = self._measured("share_of_cloud")
+        means = {name: mean_with_interval([values], self.seed) for name, values in results.items()}
         for threshold, layer in np.ndindex(share.shape[1:]):
             yield {
                 "above": THRESHOLDS[threshold],
@@ -43,14 +47,14 @@ class Trend(Analysis):
                 **columns(**{name: mean[threshold, layer] for name, mean in means.items()}),
             }
 
-    def summary(self) -> Iterator[RenderableType]:
-        rows = (
-            [layer, *(percent(row, "share") for row in group.to_dict("records"))]
-            for layer, group in self.table.groupby("layer", sort=False)
-        )
-        title = "Trend: % of the layer's points above each threshold [95% interval]"
-        yield section(title, ["layer", *THRESHOLDS], rows, gap=1)
+    def summary(self) -> list[Table]:
+        # A row for each layer, with the columns THRESHOLD, THRESHOLD_low and THRESHOLD_high.
+        wide = pd.DataFrame({"layer": self.layers})
+        for threshold, rows in self.table.groupby("above"):
+            for suffix in ("", "_low", "_high"):
+                wide[threshold + suffix] = rows[f"share{suffix}"].to_numpy()
+        title = "Trend: % of the layer's points above each threshold"
+        return [summary_table(title, wide, ["layer"], THRESHOLDS)]
 
     def draw(self, heading: Mapping[str, str], path: Path) -> None:
-        without_levels = {name: text for name, text in heading.items() if name != "levels"}
-        draw_trend(self.table, without_levels, path)
+        draw_trend(self.table, heading, path)

@@ -1,4 +1,4 @@
-"""Keeping ids and class names as text."""
+"""File names for samples and classes, whose own names may hold any character."""
 
 import hashlib
 import re
@@ -8,12 +8,8 @@ from collections.abc import Sequence
 _LONGEST_STEM = 80
 
 
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def file_stems(names: Sequence[str]) -> list[str]:
-    """A harmless file name for each, distinct even where the file system ignores case."""
+    """A safe file name for each name, distinct even on a file system that ignores case."""
     stems = [
         re.sub(r"[^\w-]|^-", "_", name, flags=re.ASCII)[:_LONGEST_STEM] or "_" for name in names
     ]
