@@ -90,6 +90,7 @@ def test_the_shuffle_can_be_turned_off(shapes):
     assert (one.saliency == other.saliency).all()
 
 
+@pytest.mark.slow
 def test_the_command_alone(explain):
     result = explain("")
     assert "shapes (synthetic), 6 of 340 samples" in result.stdout
@@ -102,6 +103,7 @@ def test_the_command_alone(explain):
         assert (abs(picture - to_rgb(LEVEL_MARKERS[level + 1].colour)).max(-1) < 0.01).any()
 
 
+@pytest.mark.slow
 def test_all_analyses_fit_80_columns(explain):
     data = "shapes:per_class=6,points=512"
     result = explain(f"-v pointconv -d {data} --class chair --layer 0,sa1.linear --analysis all")
@@ -112,6 +114,7 @@ def test_all_analyses_fit_80_columns(explain):
     assert set(pd.read_csv("runs/explain/parts.csv").victim) == {"pointconv"}
 
 
+@pytest.mark.slow
 def test_each_victim_gets_a_folder(explain):
     explain(f"-d {SMALL} -v pointnet -v dgcnn --limit 1 --layer -1 --out both")
     layers = [np.load(f"both/{name}/maps.npz")["layers"].item() for name in ("pointnet", "dgcnn")]
@@ -163,6 +166,7 @@ class Page(HTMLParser):
         self.texts.append(data.strip())
 
 
+@pytest.mark.slow
 def test_names_stay_text(shapes, tmp_path):
     ids = ["../up", "</script><img src=x>", "=1+1", r"$\oops$", "[/b]", "[/B]"]
     data = robench.Dataset(
@@ -206,6 +210,7 @@ def test_the_trivial_baseline_on_real_shapes(shared):
     assert findings["segments"].whole_shape[0] == pytest.approx(top / 2)
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs(request, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     manual = (request.config.rootpath / "docs/explain.md").read_text()

@@ -90,6 +90,7 @@ def test_l3a_can_take_its_centres_from_relevance(attack):
         attack("l3a:centres=relevence")
 
 
+@pytest.mark.slow
 def test_the_suite_writes_its_tables_and_its_plot(tmp_path):
     small = robench.dataset("shapes", per_class=1, points=64)
     results = robench.run("relevance-flow", dataset=small, limit=1, out=tmp_path, progress=False)

@@ -108,6 +108,7 @@ def test_without_biases_every_layer_of_pointnet_sums_to_one(clouds):
 
 
 @pytest.mark.parametrize("name", VICTIMS[1:])
+@pytest.mark.slow
 def test_without_biases_the_other_victims_conserve_relevance(name, clouds):
     network = without_biases(name)
     assert relevance(network, clouds).totals["input"].tolist() == pytest.approx([1, 1], abs=1e-4)
@@ -125,6 +126,7 @@ def test_without_biases_the_other_victims_conserve_relevance(name, clouds):
 
 
 @pytest.mark.parametrize("name", VICTIMS)
+@pytest.mark.slow
 def test_fused_operators_one_layer_and_one_cloud_give_the_same_saliency(name, clouds):
     network = robench.victim(name)
     whole = relevance(network, clouds)
