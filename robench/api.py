@@ -28,10 +28,10 @@ from robench.store.blocks import Blocks
 from robench.suites import Choices, Report, checked, suite_for
 from robench.tensors.devices import find_device
 from robench.threats.threat import Threat
-from robench.workers.cluster import connected
+from robench.workers.dask_pool import connected
 from robench.workers.estimation import forecast
-from robench.workers.execution import Means, execute
-from robench.workers.sharding import narrow, parse_shard
+from robench.workers.execution import Resources, execute
+from robench.workers.sharding import keep_shard, parse_shard
 
 logger = logging.getLogger("robench")
 
@@ -138,12 +138,12 @@ def run(  # type: ignore[misc]
         plan = make_plan(matrices, found_device, Failures(debug=pdb), Blocks(folder))
         planned = Results(folder, cells_of(folder, plan.manifest))
         reports = [each for each in chosen.report if _is_possible(each, planned, choices)]
-        means = Means(str(device), batch_size, 1 if pdb else workers, client)
+        resources = Resources(str(device), batch_size, 1 if pdb else workers, client)
         if part:
-            narrow(plan, *part, batch_size)
+            keep_shard(plan, *part, batch_size)
         if dry_run:
-            return forecast(plan, folder, means, display)
-        execute(plan, folder, means, display)
+            return forecast(plan, folder, resources, display)
+        execute(plan, folder, resources, display)
         results = Results(folder, cells_of(folder, plan.manifest), scratch)
         if plan.shard and plan.shard.count > 1:
             logger.warning("This is shard %s, not the whole: see `robench merge`.", plan.shard)

@@ -17,7 +17,7 @@ from pydantic import (
 
 from robench import registry
 from robench.base.choices import Across, FigureName
-from robench.base.errors import RobenchError, did_you_mean
+from robench.base.errors import RobenchError, did_you_mean, first_problem
 from robench.base.specs import expand_sweeps
 from robench.base.text import text_of
 
@@ -130,12 +130,11 @@ def checked(model: type[Choices], values: dict[str, Any], source: str) -> Any:
         return model(**values)
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
+        key, problem = first_problem(error)
         if first["type"] == "extra_forbidden":
             table = Report if first["loc"][0] == "report" and len(first["loc"]) > 1 else model
             hint = did_you_mean(str(first["loc"][-1]), table.model_fields)
             raise RobenchError(f"{source}: unknown key '{key}' {hint}") from None
-        problem = first["msg"].removeprefix("Value error, ")
         raise RobenchError(f"{source}: {key}={first['input']!r}: {problem}") from None
 
 

@@ -18,7 +18,7 @@ from torch import nn
 from robench.base.data import Dataset
 from robench.components.component import Kind
 from robench.plugin_dev import toys
-from robench.plugin_dev.checks import CHECKS, trial_of
+from robench.plugin_dev.checks import CHECKS, run_check, trial_of
 from robench.plugin_dev.trials import NotCheckedError
 
 
@@ -29,7 +29,7 @@ def _fixture_for(kind: Kind) -> Any:
 
         def check(component: Any) -> None:
             try:
-                CHECKS[kind][request.param](trial_of(component, kind))
+                run_check(trial_of(component, kind), request.param)
             except NotCheckedError as error:
                 pytest.skip(str(error))
 
@@ -54,5 +54,5 @@ def toy_dataset() -> Dataset:
 
 @pytest.fixture
 def toy_victim() -> nn.Module:
-    """A victim without weights that gets `toy_dataset` right."""
+    """A victim without weights that classifies `toy_dataset` correctly."""
     return toys.ToyVictim()

@@ -41,11 +41,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands:
             return self.commands[cmd_name]
-        rivals = [offer for offer in self._offered(ctx) if offer[0] == cmd_name]
-        if len(rivals) > 1:
-            origins = " and ".join(origin for *_, origin in rivals)
+        matches = [offer for offer in self._offered(ctx) if offer[0] == cmd_name]
+        if len(matches) > 1:
+            origins = " and ".join(origin for *_, origin in matches)
             raise _BadInput(f"{origins} each bring the command '{cmd_name}'; rename or remove one")
-        for _, command, origin in rivals:
+        for _, command, origin in matches:
             if not isinstance(command, click.Command):
                 raise _BadInput(f"the command '{cmd_name}' of {origin} is not a Click command")
             return command
@@ -103,7 +103,7 @@ class _Commands(click.Group):
     callback=_name_files,
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Load a Python file as a plugin. Repeats.",
+    help="Load a Python file as a plugin, such as my_attack.py. May be repeated.",
 )
 def main() -> None:
     """The adversarial robustness benchmark for 3D point-cloud classifiers.

@@ -24,10 +24,10 @@ def _grid(rows: Iterable[Sequence[str]], styles: Sequence[str]) -> RenderableTyp
 
 
 def components_table(kind: str, components: Sequence[Component]) -> RenderableType:
-    rivals = Counter(each.name for each in components)
+    counts = Counter(each.name for each in components)
     clash = "Cannot be run: several plugins bring this name. Rename or remove one."
     rows = [
-        (each.name, clash if rivals[each.name] > 1 else each.summary, each.origin)
+        (each.name, clash if counts[each.name] > 1 else each.summary, each.origin)
         for each in components
     ]
     return Group(plain(f"{kind.title()}s", "bold"), _grid(rows, ("cyan", "", "dim")))

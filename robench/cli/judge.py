@@ -19,39 +19,47 @@ _PATH = click.Path(path_type=Path)
     "--clean",
     type=_PATH,
     metavar="FILE",
-    help="The clean clouds, where they are not the dataset's. -d then only names the classes.",
+    help="The clean clouds, such as clean.npy, if they are not the dataset's. -d then only names "
+    "the classes.",
 )
 @click.option(
-    "--labels", type=_PATH, metavar="FILE", help="A .npy of the labels of --clean, if it has none."
+    "--labels",
+    type=_PATH,
+    metavar="FILE",
+    help="The labels of --clean, such as labels.npy, if that file has none.",
 )
 @click.option(
     "--up",
     type=click.Choice(["x", "y", "z"], case_sensitive=False),
-    help="The axis that is up in CLOUDS and --clean. Against a dataset it is found by itself.",
+    help="The axis that is up in CLOUDS and --clean, such as y. It is detected when the clean "
+    "clouds are the dataset's.",
 )
 @click.option(
     "--mirrored/--no-mirrored",
     default=None,
-    help="Whether CLOUDS and --clean are mirror images, as in '--up y --mirrored' for the papers' "
-    "ModelNet files. Against a dataset it is found by itself.",
+    help="Say whether CLOUDS and --clean are mirror images, as in '--up y --mirrored' for the "
+    "papers' ModelNet files. It is detected when the clean clouds are the dataset's.",
 )
 @click.option(
     "--points",
     type=click.IntRange(1),
     metavar="N",
-    help="The attack began from the first N points of each clean cloud.",
+    help="Say that the attack started from the first N points of each clean cloud, such as 1024.",
 )
 @click.option(
     "--normalise/--no-normalise",
     default=None,
-    help="Whether the attack's code centred and scaled the clean clouds again.",
+    help="Say whether the attack's code centred and scaled the clean clouds again.",
 )
 @click.option(
     "--trust-order",
     is_flag=True,
-    help="Pair by id, or else by position, where the points do not show the sample.",
+    help="Match clouds to samples by id, or else by position, when their points do not show which "
+    "sample they came from.",
 )
-@click.option("--name", help="What tables call the attack.  [default: the file's name]")
+@click.option(
+    "--name", help="The attack's name in tables, such as geoa3.  [default: the file's name]"
+)
 def judge(clouds: Path, ids: str, out: Path, format_name: str, **choices: Any) -> None:
     """Score clouds that other code made, under the same referee.
 

@@ -17,7 +17,7 @@ from robench.cli.shared import format_option
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The run folder of the whole.",
+    help="The folder to store the joined run in, such as runs/whole.",
 )
 @format_option
 def merge(folders: tuple[Path, ...], out: Path, format_name: str) -> None:

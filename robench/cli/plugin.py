@@ -22,12 +22,18 @@ def plugin() -> None:
 
 @plugin.command()
 @click.argument("name")
-@click.option("--kind", type=_KIND, default="attack", show_default=True, help="What it brings.")
+@click.option(
+    "--kind",
+    type=_KIND,
+    default="attack",
+    show_default=True,
+    help="The kind of component to write, such as defense.",
+)
 @click.option(
     "--to",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The folder to make. It must not exist.  [default: NAME]",
+    help="The folder to create, such as plugins/mine. It must not exist.  [default: NAME]",
 )
 def new(name: str, kind: str, to: Path | None) -> None:
     """Write an installable package with a working component and its test."""
@@ -43,23 +49,28 @@ def new(name: str, kind: str, to: Path | None) -> None:
 
 @plugin.command()
 @click.argument("name")
-@click.option("--kind", type=_KIND, help="Needed only if several kinds have this name.")
+@click.option(
+    "--kind",
+    type=_KIND,
+    help="The component's kind, such as victim. It is needed for a file, or if several kinds have "
+    "this name.",
+)
 def check(name: str, kind: str | None) -> None:
     """Check that a component keeps robench's contract.
 
     NAME may have options, as in my-attack:steps=5. The exit status is 1 if a check fails.
     """
-    from robench.plugin_dev.checks import CHECKS, trial_of
+    from robench.plugin_dev.checks import CHECKS, run_check, trial_of
     from robench.plugin_dev.trials import CheckFailedError, NotCheckedError
 
     with redirect_stdout(sys.stderr):
         trial = trial_of(name, kind)
     failed = False
-    for title, function in CHECKS[trial.kind].items():
+    for title in CHECKS[trial.kind]:
         verdict, detail = "ok", ""
         try:
             with redirect_stdout(sys.stderr):
-                function(trial)
+                run_check(trial, title)
         except NotCheckedError as error:
             verdict, detail = "skipped", str(error)
         except CheckFailedError as error:

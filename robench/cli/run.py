@@ -13,97 +13,146 @@ from robench.cli.shared import format_option, listed
 
 @click.command()
 @click.argument("suite", required=False)
-@click.option("-d", "--dataset", metavar="DATASET", help="A dataset's name, or a path.")
+@click.option(
+    "-d",
+    "--dataset",
+    metavar="DATASET",
+    help="The dataset's name or path, such as modelnet40-random or test.h5. See 'robench list "
+    "datasets'.",
+)
 @click.option(
     "-v",
     "--victim",
     "victims",
     multiple=True,
     metavar="VICTIM",
-    help="A name, or my_model.py:Net,weights=FILE. Repeats.",
+    help="A classifier to attack, such as dgcnn or my_model.py:Net,weights=best.pt. May be "
+    "repeated. See 'robench list victims'.",
 )
-@click.option("-a", "--attack", "attacks", multiple=True, metavar="ATTACK", help="Repeats.")
-@click.option("-f", "--defense", "defenses", multiple=True, metavar="DEFENSE", help="Repeats.")
+@click.option(
+    "-a",
+    "--attack",
+    "attacks",
+    multiple=True,
+    metavar="ATTACK",
+    help="An attack to run, such as pgd or l3a:steps=100. May be repeated. See 'robench list "
+    "attacks'.",
+)
+@click.option(
+    "-f",
+    "--defense",
+    "defenses",
+    multiple=True,
+    metavar="DEFENSE",
+    help="A defense to put before the victim, such as sor, srs:drop=200 or none. May be repeated. "
+    "See 'robench list defenses'.",
+)
 @click.option(
     "-t",
     "--threat",
     "threats",
     multiple=True,
     metavar="THREAT",
-    help="Limits that all hold, such as l2=0.5,moved=300 or linf=0.1,queries=1000; or "
-    "unbounded. Repeats.",
+    help="The limits that an attack must keep, such as l2=0.5,moved=300 or linf=0.1,queries=1000, "
+    "or else unbounded. May be repeated.",
 )
 @click.option(
     "--targeted",
     is_flag=True,
     default=None,
-    help="A success must reach the sample's target: a wrong class that follows from the seed.",
+    help="Count an attack as a success only if the victim predicts the sample's target class, "
+    "which is a wrong class chosen by the seed.",
 )
 @click.option(
     "--adaptive",
     is_flag=True,
     default=None,
-    help="Make each attack on the defense and the victim together.",
+    help="Let each attack see the defense, and attack it together with the victim.",
 )
 @click.option(
     "--surrogate",
     "surrogates",
     multiple=True,
     metavar="VICTIM",
-    help="Make the attacks on this victim, and judge them on those of -v. Repeats.",
+    help="Attack this network, such as pointnet, and measure how well the clouds transfer to the "
+    "victims of -v. May be repeated.",
 )
 @click.option(
     "--trace",
     is_flag=True,
     default=None,
-    help="Record what `report --figure` needs. It costs a pass for each moved point.",
+    help="Record each attack's steps and each moved point's effect, for 'robench report --figure'. "
+    "This costs one forward pass for each moved point.",
 )
 @click.option(
     "--limit",
     type=click.IntRange(1),
     metavar="N",
-    help="Take N samples, in proportion to class size.",
+    help="Use only N samples, such as 100, chosen in proportion to the classes' sizes.",
 )
-@click.option("--ids", default="", metavar="ID,...", help="Take these samples.")
-@click.option("--seed", type=int, help="Decides every random draw.  [default: 0]")
+@click.option(
+    "--ids",
+    default="",
+    metavar="ID,...",
+    help="Use only the samples with these ids, such as chair_0890,lamp_0125.",
+)
+@click.option("--seed", type=int, help="The seed of all random numbers, such as 1.  [default: 0]")
 @click.option(
     "--draws",
     type=click.IntRange(1),
     metavar="N",
-    help="Judge a random pipeline by the majority of N draws.  [default: 5]",
+    help="Classify each cloud N times, such as 15, and take the majority, if the defense or the "
+    "victim is random.  [default: 5]",
 )
 @click.option(
     "--batch-size",
     type=click.IntRange(1),
     metavar="N",
-    help="Samples in one call of an attack, and in one stored block.  [default: 16; on a GPU as "
-    "many as fit, up to 256]",
+    help="The number of samples, such as 8, that are attacked and stored together.  [default: 16; "
+    "on a GPU as many as fit, up to 256]",
 )
-@click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:1, mps or auto.")
+@click.option(
+    "--device",
+    default="auto",
+    show_default=True,
+    help="The device to compute on, such as cpu, cuda, cuda:1 or mps. With auto it is CUDA where "
+    "there is a GPU.",
+)
 @click.option(
     "--workers",
     type=click.IntRange(1),
     metavar="N",
-    help="Work in N processes.  [default: in a long run, one for each core or GPU]",
+    help="The number of worker processes, such as 4.  [default: in a long run, one for each core "
+    "or GPU]",
 )
-@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask scheduler's workers.")
 @click.option(
-    "--shard", metavar="I/N", help="Do part I of N, counted from 1; `merge` joins the parts."
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Compute on the workers of the Dask scheduler at this address, such as tcp://HOST:8786.",
+)
+@click.option(
+    "--shard",
+    metavar="I/N",
+    help="Do only part I of N, such as 2/8, counted from 1. 'robench merge' joins the parts.",
 )
 @click.option(
     "--dry-run",
     is_flag=True,
-    help="Store nothing: show the cells, what is stored already and an estimate of the time.",
+    help="Show the cells, how much of each is stored and an estimate of the time, and store "
+    "nothing.",
 )
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The run folder. What it holds is not computed again.  [default: runs/default]",
+    help="The folder to store the run in, such as runs/mine. Results that it holds are not "
+    "computed again.  [default: runs/default]",
     default=Path("runs/default"),
 )
 @format_option
-@click.option("--pdb", is_flag=True, help="Open the debugger where a component fails.")
+@click.option(
+    "--pdb", is_flag=True, help="Open the Python debugger where a component raises an error."
+)
 def run(ids: str, out: Path, format_name: str, dry_run: bool, **choices: Any) -> None:
     """Run every attack on every victim, and judge it under every defense.
 

@@ -27,15 +27,15 @@ def run_and_print(
 
 @contextmanager
 def stopping_cleanly(
-    farewell: str = "Stopped. Finished blocks are kept: the same command goes on.",
+    message: str = "Stopped. Finished blocks are kept: the same command goes on.",
 ) -> Iterator[None]:
-    """Work that leaves standard output to its result, and that Ctrl-C ends in one line."""
+    """Keep standard output free for the result, and print the message if Ctrl-C is pressed."""
     try:
         # Whatever a plugin prints is not the result.
         with redirect_stdout(sys.stderr):
             yield
     except KeyboardInterrupt:
-        click.echo(f"\n{farewell}", err=True)
+        click.echo(f"\n{message}", err=True)
         raise Exit(130) from None
 
 

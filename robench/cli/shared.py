@@ -14,7 +14,7 @@ format_option = click.option(
     type=click.Choice(["table", "json", "csv", "md", "latex"], case_sensitive=False),
     default="table",
     show_default=True,
-    help="How to print the result.",
+    help="The format to print the result in, such as csv.",
 )
 
 

@@ -15,11 +15,11 @@ from robench.components.component import Kind
 from robench.plugin_dev.toys import degenerate_dataset, toy_dataset
 from robench.plugin_dev.trials import (
     THREATS,
-    Answers,
     CheckFailedError,
     NotCheckedError,
+    Outputs,
     Trial,
-    blamed,
+    failing_on_error,
     run_quietly,
 )
 from robench.tensors.isolation import generators_state
@@ -27,14 +27,14 @@ from robench.tensors.networks import logits_of
 
 Check = Callable[[Trial], None]
 
-# What SOR leaves, and what an adding attack makes. Neither is a multiple of anything usual.
+# Sizes as after SOR and after adding points. They are primes, so that no tile size divides them.
 _OTHER_SIZES = (907, 1153)
-_ROOMY = ("linf=0.3", "added=32", "dropped=32", "unbounded")
+_LARGE_BUDGETS = ("linf=0.3", "added=32", "dropped=32", "unbounded")
 _FEW_POINTS = 8
-# Rounding may bend an attack's path, but by far less than another random draw does.
+# Rounding changes an attack's result with the batch size, but far less than another seed does.
 _BATCH_TOLERANCE = 1e-2
 _FRAME_TOLERANCE = 0.15
-_USE_DRAWS = "take random numbers from the draws that it is handed"
+_USE_DRAWS = "take random numbers only from the draws that it is given"
 
 
 def trial_of(wanted: Any, kind: str | None = None) -> Trial:
@@ -56,7 +56,6 @@ def trial_of(wanted: Any, kind: str | None = None) -> Trial:
     return Trial(catalog.resolve(cast(Kind, kind), wanted), wanted)
 
 
-@blamed()
 def _keeps_budget(trial: Trial) -> None:
     results, log = run_quietly(attacks=[trial.wanted], threats=THREATS)
     samples, applicable = results.samples(), (results.table().status != "not applicable").sum()
@@ -75,69 +74,62 @@ def _keeps_budget(trial: Trial) -> None:
         raise CheckFailedError("\n".join([*lines, advice]))
 
 
-@blamed()
-def _heeds_target(trial: Trial) -> None:
+def _uses_target(trial: Trial) -> None:
     facts = trial.subject.about
     if not facts.targeted or facts.access == "none":
         raise NotCheckedError("it does not declare that it aims at targets by asking the model")
     free, aimed = (
-        trial.answers(toy_dataset(), threats=[text + aim for text in _ROOMY])
+        trial.outputs(toy_dataset(), threats=[text + aim for text in _LARGE_BUDGETS])
         for aim in ("", ",targeted")
     )
     if not _first_difference(free, aimed):
         raise CheckFailedError("it does the same with a target as without; use toolkit.Aim")
 
 
-@blamed()
 def _gives_values(trial: Trial) -> None:
-    _check_values(trial, trial.usual)
+    _check_values(trial, trial.default_outputs)
 
 
-@blamed()
-def _repeats(trial: Trial) -> None:
-    if sample := _first_difference(trial.usual, trial.answers(toy_dataset())):
+def _is_reproducible(trial: Trial) -> None:
+    if sample := _first_difference(trial.default_outputs, trial.outputs(toy_dataset())):
         advice = f"keep nothing from call to call, and {_USE_DRAWS}"
         raise CheckFailedError(f"two runs with one seed differ on sample {sample}; {advice}")
 
 
-@blamed()
 def _ignores_batch(trial: Trial) -> None:
     data = toy_dataset()
     if trial.kind == "victim" and _draws_at_random(trial, data):
         raise NotCheckedError("it draws random numbers, so the referee judges it by several draws")
-    alone = trial.answers(data, batch_size=1)
+    alone = trial.outputs(data, batch_size=1)
     # An attack or a defense is measured by how much it changes, not by the size of the cloud.
     origins = dict(zip(data.ids, torch.from_numpy(data.points), strict=True))
-    if sample := _first_difference(trial.usual, alone, _BATCH_TOLERANCE, origins):
+    if sample := _first_difference(trial.default_outputs, alone, _BATCH_TOLERANCE, origins):
         advice = f"take no statistic over the batch, and {_USE_DRAWS}"
         raise CheckFailedError(f"sample {sample} differs alone and in a batch; {advice}")
 
 
-@blamed()
-def _leaves_input(trial: Trial) -> None:
-    if touched := trial.usual.touched:
-        raise CheckFailedError(f"it wrote to {touched[0]} that it was handed; clone them first")
+def _leaves_input_unchanged(trial: Trial) -> None:
+    if modified := trial.default_outputs.modified:
+        raise CheckFailedError(f"it wrote to {modified[0]} that it was given; clone them first")
 
 
-@blamed()
 def _takes_any_size(trial: Trial) -> None:
     for size in _OTHER_SIZES:
         _check_clouds(trial, toy_dataset(size), f"clouds of {size} points")
 
 
-@blamed()
 def _ignores_padding(trial: Trial) -> None:
-    if sample := _first_difference(trial.usual, trial.answers(toy_dataset(), padding=1.0)):
+    if sample := _first_difference(
+        trial.default_outputs, trial.outputs(toy_dataset(), padding=1.0)
+    ):
         raise CheckFailedError(f"sample {sample} depends on rows that its mask leaves out")
 
 
-@blamed()
-def _takes_degenerate(trial: Trial) -> None:
+def _takes_degenerate_clouds(trial: Trial) -> None:
     _check_clouds(trial, degenerate_dataset(), "a single spot, a line and a plane (samples 0 to 2)")
     _check_clouds(trial, toy_dataset(_FEW_POINTS), f"clouds of {_FEW_POINTS} points")
 
 
-@blamed()
 def _has_gradient(trial: Trial) -> None:
     points = torch.from_numpy(toy_dataset().points).requires_grad_()
     with torch.enable_grad():
@@ -146,17 +138,16 @@ def _has_gradient(trial: Trial) -> None:
             (logits[:, 0] - logits[:, 1]).sum().backward()
     if points.grad is None or not points.grad.any() or not points.grad.isfinite().all():
         raise CheckFailedError(
-            "its gradient by the points is missing, zero or not finite: it would only seem robust"
+            "its gradient with respect to the points is missing, zero or not finite, so it "
+            "would only seem robust"
         )
 
 
-@blamed()
-def _loads_alike(trial: Trial) -> None:
+def _loads_the_same_data(trial: Trial) -> None:
     if read_dataset(trial.subject).fingerprint != read_dataset(trial.subject).fingerprint:
         raise CheckFailedError("two loads differ; seed its sampling, and sort its files")
 
 
-@blamed()
 def _is_normalised(trial: Trial) -> None:
     data = read_dataset(trial.subject)
     offsets = np.linalg.norm(data.points.mean(1), axis=1)
@@ -169,16 +160,22 @@ def _is_normalised(trial: Trial) -> None:
         )
 
 
+def run_check(trial: Trial, title: str) -> None:
+    """Run the check of this title. Any error inside the component fails it."""
+    with failing_on_error():
+        CHECKS[trial.kind][title](trial)
+
+
 def _check_clouds(trial: Trial, data: Dataset, what: str) -> None:
     try:
-        with blamed():
-            _check_values(trial, trial.answers(data))
+        with failing_on_error():
+            _check_values(trial, trial.outputs(data))
     except CheckFailedError as error:
         raise CheckFailedError(f"on {what}: {error}") from None
 
 
-def _check_values(trial: Trial, answers: Answers) -> None:
-    for sample, value in sorted(answers.values.items()):
+def _check_values(trial: Trial, outputs: Outputs) -> None:
+    for sample, value in sorted(outputs.values.items()):
         if not value.numel():
             raise CheckFailedError(f"it left sample {sample} no points")
         # A metric's NaN leaves the sample out.
@@ -190,8 +187,8 @@ def _check_values(trial: Trial, answers: Answers) -> None:
 
 
 def _first_difference(
-    one: Answers,
-    other: Answers,
+    one: Outputs,
+    other: Outputs,
     tolerance: float = 0.0,
     origins: dict[str, torch.Tensor] | None = None,
 ) -> str | None:
@@ -212,19 +209,22 @@ def _draws_at_random(trial: Trial, data: Dataset) -> bool:
     return generators_state(cpu) != before
 
 
-_OF_FUNCTIONS: dict[str, Check] = {
+_COMMON_CHECKS: dict[str, Check] = {
     "valid result": _gives_values,
-    "same result for the same seed": _repeats,
+    "same result for the same seed": _is_reproducible,
     "same result at any batch size": _ignores_batch,
-    "input untouched": _leaves_input,
+    "input untouched": _leaves_input_unchanged,
     "clouds of any length": _takes_any_size,
-    "degenerate clouds": _takes_degenerate,
+    "degenerate clouds": _takes_degenerate_clouds,
 }
 CHECKS: dict[Kind, dict[str, Check]] = {
-    "attack": {"budget kept": _keeps_budget, "target heeded": _heeds_target, **_OF_FUNCTIONS},
-    "defense": _OF_FUNCTIONS,
-    "metric": {**_OF_FUNCTIONS, "padding ignored": _ignores_padding},
-    "victim": {**_OF_FUNCTIONS, "gradient": _has_gradient},
-    "ranking": _OF_FUNCTIONS,
-    "dataset": {"same data at each load": _loads_alike, "in the unit sphere": _is_normalised},
+    "attack": {"budget kept": _keeps_budget, "target heeded": _uses_target, **_COMMON_CHECKS},
+    "defense": _COMMON_CHECKS,
+    "metric": {**_COMMON_CHECKS, "padding ignored": _ignores_padding},
+    "victim": {**_COMMON_CHECKS, "gradient": _has_gradient},
+    "ranking": _COMMON_CHECKS,
+    "dataset": {
+        "same data at each load": _loads_the_same_data,
+        "in the unit sphere": _is_normalised,
+    },
 }

@@ -6,21 +6,21 @@ from torch import Tensor, nn
 
 from robench.base.data import Dataset
 
-USUAL_SIZE = 1024
+DEFAULT_SIZE = 1024
 
 # An ellipsoid's class is its longest axis.
 _RADII = 0.75 + 0.25 * np.eye(3)
 
 
 class ToyVictim(nn.Module):
-    """Names the axis along which a cloud spreads most."""
+    """Predicts the axis along which a cloud spreads most."""
 
     def forward(self, points: Tensor) -> Tensor:
         # Cloud by cloud, so that not even rounding depends on the batch.
         return torch.stack([20 * (cloud - cloud.mean(0)).square().mean(0) for cloud in points])
 
 
-def toy_dataset(size: int = USUAL_SIZE) -> Dataset:
+def toy_dataset(size: int = DEFAULT_SIZE) -> Dataset:
     """Three ellipsoids, one of each of the toy victim's classes."""
     directions = np.random.default_rng(0).normal(size=(len(_RADII), size, 3))
     points = directions / np.linalg.norm(directions, axis=2, keepdims=True) * _RADII[:, None]

@@ -1,4 +1,4 @@
-"""Calling a component of each kind inside a real run, and keeping what it answers."""
+"""Calling a component of each kind inside a real run, and keeping its outputs."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +50,7 @@ class NotCheckedError(Exception):
 
 
 @contextmanager
-def blamed() -> Iterator[None]:
+def failing_on_error() -> Iterator[None]:
     """An error inside the component fails the check, with the component's own traceback."""
     try:
         yield
@@ -61,11 +61,11 @@ def blamed() -> Iterator[None]:
 
 
 @dataclass
-class Answers:
+class Outputs:
     """What a component gave for each sample, and the inputs that it wrote to."""
 
     values: dict[str, Tensor] = field(default_factory=dict)
-    touched: list[str] = field(default_factory=list)
+    modified: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,54 +86,54 @@ class Trial:
         return frozen_copy(network).cpu().float()
 
     @cached_property
-    def usual(self) -> Answers:
-        return self.answers(toy_dataset())
+    def default_outputs(self) -> Outputs:
+        return self.outputs(toy_dataset())
 
-    def answers(
+    def outputs(
         self,
         data: Dataset,
         batch_size: int = 16,
         padding: float = 0.0,
         threats: Sequence[str] = (*THREATS, "unbounded"),
-    ) -> Answers:
-        """Ask it about these clouds from inside an attack, which has a real model and draws."""
-        answers, errors = Answers(), []
+    ) -> Outputs:
+        """Call it on these clouds from inside an attack, which has a real `Model` and `Draws`."""
+        outputs, errors = Outputs(), []
 
         def probe(model: Model, batch: Batch, threat: Threat) -> Tensor:
             clean = batch.points.clone()
             try:
-                values = self._ask(model, batch, threat, padding, answers.touched)
-                answers.values.update(zip(batch.ids, (v.detach() for v in values), strict=True))
+                values = self._call(model, batch, threat, padding, outputs.modified)
+                outputs.values.update(zip(batch.ids, (v.detach() for v in values), strict=True))
             except (Exception, SystemExit) as error:
                 errors.append(error)
             return clean
 
-        attack = self._declared(probe) if self.kind == "attack" else probe
-        # The first threat under which it is applicable.
+        attack = self._with_same_declarations(probe) if self.kind == "attack" else probe
+        # Use the first threat under which it is applicable.
         for threat in threats:
             _, log = run_quietly(
                 dataset=data, attacks=[attack], threats=[threat], batch_size=batch_size
             )
             if errors:
                 raise errors[0]
-            if answers.values:
-                return answers
+            if outputs.values:
+                return outputs
             if log:
                 raise CheckFailedError(log)
         raise CheckFailedError("it is not applicable under any threat that is tried")
 
-    def _declared(self, stand_in: Callable[..., Any]) -> Callable[..., Any]:
-        """With the attack's own declarations."""
+    def _with_same_declarations(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Give a function the attack's `about`, so that the referee treats it as that attack."""
         facts, options = self.subject.about, self.subject.options
 
         def refuses(threat: Threat, _: object) -> str | None:
             return facts.refuses(threat, options) if facts.refuses else None
 
         declared: dict[str, Any] = dict(facts) | {"refuses": refuses}
-        return about(**declared)(stand_in)
+        return about(**declared)(function)
 
-    def _ask(
-        self, model: Model, batch: Batch, threat: Threat, padding: float, touched: list[str]
+    def _call(
+        self, model: Model, batch: Batch, threat: Threat, padding: float, modified: list[str]
     ) -> Sequence[Tensor]:
         inputs = {"the points": batch.points, "the labels": batch.labels}
         if self.kind == "metric":
@@ -147,10 +147,12 @@ class Trial:
         elif self.kind == "victim":
             values = logits_of(self.network(batch.points), len(batch)).unbind()
         elif self.kind == "ranking":
-            values = _shaped(self.subject(model, batch), batch.points.shape[:2])
+            values = _with_shape(self.subject(model, batch), batch.points.shape[:2])
         else:
-            values = _shaped(self.subject(batch.points, attacked, _verdicts(batch)), [len(batch)])
-        touched += [name for name in inputs if not torch.equal(inputs[name], before[name])]
+            values = _with_shape(
+                self.subject(batch.points, attacked, _verdicts(batch)), [len(batch)]
+            )
+        modified += [name for name in inputs if not torch.equal(inputs[name], before[name])]
         return values
 
     def _defend(self, model: Model, batch: Batch) -> Sequence[Tensor]:
@@ -163,7 +165,7 @@ class Trial:
 
 
 def run_quietly(**choices: Any) -> tuple[Results, str]:
-    """A run on the toys, and the errors that it logged."""
+    """A run on the toy victim, and the errors that it logged."""
     logger, log = logging.getLogger("robench"), BufferingHandler(capacity=10_000)
     propagated, logger.propagate = logger.propagate, False
     logger.addHandler(log)
@@ -187,7 +189,7 @@ def _clouds(result: Any, batch: Batch) -> Sequence[Tensor]:
     return clouds.unbind()
 
 
-def _shaped(result: Any, shape: Sequence[int]) -> Sequence[Tensor]:
+def _with_shape(result: Any, shape: Sequence[int]) -> Sequence[Tensor]:
     values = torch.as_tensor(result)
     if list(values.shape) != list(shape):
         raise RobenchError(f"it returned the shape {list(values.shape)}, not {list(shape)}")
@@ -204,7 +206,7 @@ def _ragged(batch: Batch, padding: float) -> Clouds:
 
 
 def _verdicts(batch: Batch) -> Verdicts:
-    """The samples of the first class resist, and the others do not."""
+    """Verdicts in which the attack fooled the victim on all but the first class."""
     labels = batch.labels.numpy().copy()
     votes = labels[:, None].copy()
     return Verdicts(labels, votes, np.zeros_like(votes), np.zeros(len(labels), np.bool_))

@@ -1,1 +1,5 @@
-"""Getting a plan's tasks done: in this process, by local workers, on Dask, or in shards."""
+"""Running a plan's tasks: in this process, in local worker processes, on Dask, or in shards.
+
+`execution` chooses where the tasks run, and `dispatch` hands them to a `pool`: the `local_pool` or
+the `dask_pool`. In both, each task is done by a `worker` in a `worker_process` of its own.
+"""

@@ -1,10 +1,10 @@
-"""Getting tasks done, in this process or by workers. Only this process writes to the store."""
+"""Running tasks in this process or in a pool. Only this process writes to the store."""
 
 import logging
 import pickle
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
 
 from robench.base.errors import RobenchError
 from robench.base.progress import Tracker
@@ -13,18 +13,18 @@ from robench.engine.plan import Job
 from robench.engine.runner import Runner
 from robench.engine.tasks import Task
 from robench.store.blocks import Blocks
-from robench.workers.orders import Order, Outcome
-from robench.workers.team import MOST_LOSSES, Death, Team, Work
+from robench.workers.pool import MAX_ATTEMPTS, Pool, TaskFuture, WorkerDied
+from robench.workers.worker import TaskRequest, TaskResult
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class WorkerError(RobenchError):
-    """A worker cannot do what it was given."""
+    """A worker cannot do tasks at all, whatever their components do."""
 
 
 class Dispatcher:
-    """Holds the tasks that are left, as positions in `tasks`."""
+    """Runs a list of tasks. `waiting` holds the indices of those that have not been started."""
 
     def __init__(
         self,
@@ -35,50 +35,50 @@ class Dispatcher:
         tracker: Tracker,
     ) -> None:
         self._tasks, self._blocks, self._runner, self._tracker = tasks, blocks, runner, tracker
-        self._numbers = {job: number for number, job in enumerate(jobs)}
-        self._losses: Counter[int] = Counter()
+        self._job_indices = {job: index for index, job in enumerate(jobs)}
+        self._attempts: Counter[int] = Counter()
         self.waiting = deque(range(len(tasks)))
 
-    def work_here(self, until: Callable[[], object] = bool) -> None:
+    def run_here(self, until: Callable[[], object] = lambda: False) -> None:
         while self.waiting and not until():
-            self._runner.do(self._start(position := self.waiting.popleft()), self._blocks)
-            self._tracker.finish(position)
+            index = self.waiting.popleft()
+            self._runner.do(self._start(index), self._blocks)
+            self._tracker.finish(index)
 
-    def hand_to(self, team: Team, *, recheck: bool) -> None:
-        """Have the team do the rest. After a `WorkerError`, what it had not done is waiting again.
+    def run_in(self, pool: Pool, *, confirm_errors: bool) -> None:
+        """Run the waiting tasks in a pool. After a `WorkerError`, unfinished tasks wait again.
 
-        With `recheck`, a component's failure counts only if it fails in this process too.
+        With `confirm_errors`, a component's error counts only if it is raised in this process too.
         """
-        busy: dict[str, tuple[int, Future[bytes | Death]]] = {}
+        busy: dict[str, tuple[int, TaskFuture]] = {}
         try:
             while self.waiting or busy:
-                members = team.members()
-                for member, (position, future) in list(busy.items()):
-                    if future.done() and not team.is_lost(future):
-                        answer = self._answer(member, position, future)
-                        if isinstance(answer, Death):
-                            self._retry(team, member, position, answer)
-                            members = team.members()
-                        else:
-                            self._receive(member, position, pickle.loads(answer), recheck)
-                            self._tracker.finish(position, at_once=len(members))
-                    elif future.done() or member not in members:
-                        future.cancel()
-                        self._lose(member, position)
-                    else:
+                workers = pool.workers()
+                for worker, (index, future) in list(busy.items()):
+                    if not future.done() and worker in workers:
                         continue
-                    del busy[member]
-                for member in (each for each in members if each not in busy):
-                    if (chosen := self._next(at for at, _ in busy.values())) is None:
+                    if not future.done() or pool.is_lost(future):
+                        future.cancel()
+                        self._on_worker_left(worker, index)
+                    elif isinstance(answer := self._answer(worker, index, future), WorkerDied):
+                        self._on_worker_died(pool, worker, index, answer)
+                        workers = pool.workers()
+                    else:
+                        self._store_result(worker, index, pickle.loads(answer), confirm_errors)
+                        self._tracker.finish(index, at_once=len(workers))
+                    del busy[worker]
+                for worker in (each for each in workers if each not in busy):
+                    if (chosen := self._choose_task(at for at, _ in busy.values())) is None:
                         break
-                    busy[member] = chosen, self._submit(team, member, chosen)
-                wait([each for _, each in busy.values()], _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
+                    busy[worker] = chosen, self._submit(pool, worker, chosen)
+                wait([future for _, future in busy.values()], _POLL_SECONDS, FIRST_COMPLETED)
         finally:
-            self.waiting.extendleft(position for position, _ in busy.values())
+            self.waiting.extendleft(index for index, _ in busy.values())
 
-    def _start(self, position: int) -> Task:
-        self._tracker.start(position)
-        task = self._tasks[position]
+    def _start(self, index: int) -> Task:
+        """Start the task's timer, and store its clean clouds."""
+        self._tracker.start(index)
+        task = self._tasks[index]
         data = task.job.referee.dataset
         if missing := self._blocks.missing(data.fingerprint, task.ids):
             rows = data.select(ids=missing)
@@ -86,75 +86,75 @@ class Dispatcher:
             self._blocks.write(data.fingerprint, missing, columns)
         return task
 
-    def _next(self, busy: Iterable[int]) -> int | None:
-        """Best a task on other samples than those under way, whose clean votes it would repeat."""
-        under_way = [self._tasks[position] for position in busy]
-        samples = {name for task in under_way for name in task.ids}
-        clouds = {(task.job.key, name) for task in under_way for name in task.ids}
+    def _choose_task(self, running: Iterable[int]) -> int | None:
+        """A waiting task that can run beside the running ones, if there is one."""
+        tasks = [self._tasks[index] for index in running]
+        # Two tasks on the same samples would both classify the clean clouds, which wastes time.
+        samples = {name for task in tasks for name in task.ids}
+        for index in self.waiting:
+            if samples.isdisjoint(self._tasks[index].ids):
+                return index
+        # Two jobs with one key share their attacked clouds, which must be made only once.
+        clouds = {(task.job.key, name) for task in tasks for name in task.ids}
+        for index in self.waiting:
+            task = self._tasks[index]
+            if clouds.isdisjoint((task.job.key, name) for name in task.ids):
+                return index
+        return None
 
-        def free() -> Iterator[int]:
-            """Two jobs can have the same clouds, and must judge the one set that is stored."""
-            for position in self.waiting:
-                task = self._tasks[position]
-                if clouds.isdisjoint((task.job.key, name) for name in task.ids):
-                    yield position
-
-        apart = (at for at in self.waiting if samples.isdisjoint(self._tasks[at].ids))
-        return next(apart, next(free(), None))
-
-    def _submit(self, team: Team, member: str, position: int) -> Future[bytes | Death]:
-        task = self._start(position)
-        stopped = self._runner.stopped
-        cells = [at for at, cell in enumerate(task.job.cells) if cell not in stopped]
-        order = pickle.dumps(Order.of(task, self._numbers[task.job], cells, self._blocks))
+    def _submit(self, pool: Pool, worker: str, index: int) -> TaskFuture:
+        task = self._start(index)
+        request = TaskRequest.of(task, self._job_indices[task.job], self._runner, self._blocks)
         try:
-            future = team.submit(member, Work(order, dict(self._runner.failures.crashes)))
+            future = pool.submit(worker, pickle.dumps(request))
         except Exception as error:
-            raise WorkerError(f"{member} cannot be given work: {one_line(error)}") from None
-        self.waiting.remove(position)
+            raise WorkerError(f"{worker} cannot be given work: {one_line(error)}") from None
+        self.waiting.remove(index)
+        self._attempts[index] += 1
         return future
 
-    def _answer(self, member: str, position: int, future: Future[bytes | Death]) -> bytes | Death:
+    def _answer(self, worker: str, index: int, future: TaskFuture) -> bytes | WorkerDied:
         if error := future.exception():
-            job = self._tasks[position].job
-            raise WorkerError(f"{member} failed on {job.name}: {one_line(error)}")
+            job = self._tasks[index].job
+            raise WorkerError(f"{worker} failed on {job.name}: {one_line(error)}")
         return future.result()
 
-    def _receive(self, member: str, position: int, outcome: Outcome, recheck: bool) -> None:
-        task = self._tasks[position]
-        for key, ids, columns, complete in outcome.written:
+    def _store_result(
+        self, worker: str, index: int, result: TaskResult, confirm_errors: bool
+    ) -> None:
+        task = self._tasks[index]
+        for key, ids, columns, complete in result.written:
             self._blocks.write(key, ids, columns, complete=complete)
         cells = task.job.cells
-        if recheck and (new := [at for at in outcome.errors if not cells[at].record.error]):
+        newly_failed = [at for at in result.errors if not cells[at].record.error]
+        if confirm_errors and newly_failed:
             self._runner.do(task, self._blocks)
-            if sound := [at for at in new if not cells[at].record.error]:
-                raise WorkerError(f"only in {member}, {outcome.errors[sound[0]]}")
+            if unconfirmed := [at for at in newly_failed if not cells[at].record.error]:
+                raise WorkerError(f"only in {worker}, {result.errors[unconfirmed[0]]}")
             return
-        for topic, (level, text) in outcome.told.items():
+        for topic, (level, text) in result.messages.items():
             self._runner.failures.log_once(level, text, topic)
-        for at, message in outcome.errors.items():
+        for at, message in result.errors.items():
             cells[at].record.error = message
-        self._runner.stopped.update(cells[at] for at in outcome.stopped)
+        self._runner.stopped.update(cells[at] for at in result.stopped)
 
-    def _retry(self, team: Team, member: str, position: int, death: Death) -> None:
-        """The block is done again. A component that crashed then fails as if it had raised."""
-        self._losses[position] += 1
-        if not team.retries(member, death, self._losses[position]):
-            if not death.exit.skippable:
-                raise WorkerError(f"{member} failed on {self._tasks[position].job.name}: {death}")
-            self._runner.failures.crashes[death.exit.activity] = death.cause
-            del self._losses[position]
-        self.waiting.appendleft(position)
+    def _on_worker_died(self, pool: Pool, worker: str, index: int, died: WorkerDied) -> None:
+        """The task is run again. A call that crashed then raises an ordinary error in its place."""
+        if not pool.should_retry(worker, died, self._attempts[index]):
+            if not died.exit.skippable:
+                raise WorkerError(f"{worker} failed on {self._tasks[index].job.name}: {died}")
+            self._runner.failures.crashes[died.exit.activity] = died.cause
+            del self._attempts[index]
+        self.waiting.appendleft(index)
 
-    def _lose(self, member: str, position: int) -> None:
-        job, failures = self._tasks[position].job, self._runner.failures
-        self._losses[position] += 1
-        if self._losses[position] < MOST_LOSSES:
+    def _on_worker_left(self, worker: str, index: int) -> None:
+        job, failures = self._tasks[index].job, self._runner.failures
+        if self._attempts[index] < MAX_ATTEMPTS:
             failures.log_once(
-                logging.WARNING, f"worker {member} is gone; another takes over its block"
+                logging.WARNING, f"worker {worker} is gone; another takes over its block"
             )
-            self.waiting.appendleft(position)
+            self.waiting.appendleft(index)
         else:
-            error = RobenchError(f"{MOST_LOSSES} workers were lost on one block")
+            error = RobenchError(f"{MAX_ATTEMPTS} workers were lost on one block")
             self._runner.stop(error, job.name, job.cells)
-            self._tracker.finish(position)
+            self._tracker.finish(index)

@@ -1,4 +1,4 @@
-"""How long a plan will take, from trying each job on a few samples. Nothing is stored."""
+"""The dry run: how long a plan will take, from trying each job on a few samples."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from robench.store.blocks import Blocks
 from robench.store.claim import manifest_in
 from robench.store.memory import MemoryStore
 from robench.workers import machine
-from robench.workers.execution import SECONDS_WORTH_WORKERS, Means
+from robench.workers.execution import SECONDS_WORTH_WORKERS, Resources
 
 _SECONDS_FOR_A_TRIAL = 2.0
 _LONGEST_TRIAL = 30.0
@@ -32,10 +32,12 @@ class _TimeIsUp(BaseException):
 
 
 class _Stopwatch(MemoryStore):
-    """What is written under a key took the time since the last write."""
+    """A store that measures time: each result's key gets the seconds since the last result."""
 
-    def __init__(self) -> None:
+    def __init__(self, job: Job) -> None:
         super().__init__()
+        # In the order in which the runner writes them.
+        self.keys = [job.key, *(key for c in job.cells for key in (c.clean_key, c.record.key))]
         self.seconds: dict[str, float] = {}
         self.last = time.perf_counter()
 
@@ -43,87 +45,94 @@ class _Stopwatch(MemoryStore):
         self, key: str, ids: Sequence[str], columns: Mapping[str, Any], *, complete: bool = True
     ) -> None:
         super().write(key, ids, columns, complete=complete)
-        self.charge(key)
+        if key in self.keys:
+            self.record(key)
 
-    def charge(self, key: str) -> None:
+    def record(self, key: str) -> None:
         self.last, before = time.perf_counter(), self.last
         self.seconds[key] = self.seconds.get(key, 0.0) + self.last - before
 
 
-def forecast(plan: Plan, folder: Path, means: Means, progress: Progress) -> Forecast:
+def forecast(plan: Plan, folder: Path, resources: Resources, progress: Progress) -> Forecast:
     """Each cell's stored samples, and the time for the rest on this machine."""
-    manifest_in(folder)  # A folder that the run would refuse.
-    blocks, size = Blocks(folder), block_size(means.batch_size, plan.device.type)
+    manifest_in(folder)  # It raises an error for a folder that the run would refuse.
+    blocks, size = Blocks(folder), block_size(resources.batch_size, plan.device.type)
     tasks = [task for task in tasks_of(plan.jobs, size) if task.is_unfinished(blocks)]
-    jobs, seats = list(dict.fromkeys(task.job for task in tasks)), means.seats(plan, len(tasks))
-    runner = Runner(plan.failures, Batching(means.batch_size))
+    jobs = {task.job for task in tasks}
+    workers = resources.for_workers(plan, len(tasks))
+    runner = Runner(plan.failures, Batching(resources.batch_size))
     outlooks: dict[int, Outlook] = {}
     counted: dict[str, set[str]] = {}
 
-    def left(key: str, job: Job) -> int:
-        """The samples to do under a key, but for those that another cell is charged with."""
+    def remaining(key: str, job: Job) -> int:
+        """The number of samples to do under a key, less those counted for an earlier cell."""
         before = counted.get(key, set())
         counted[key] = before | set(blocks.missing(key, job.ids))
         return len(counted[key]) - len(before)
 
     if jobs:
         progress.say("Timing each attack and its defenses on a few samples")
-    with machine.using_threads(seats[-1].threads if seats else machine.cores()):
+    with machine.using_threads(workers[-1].threads if workers else machine.cores()):
         for job in plan.jobs:
-            paces, cut_short = _paces(job, blocks, runner, size) if job in jobs else ({}, False)
+            sample_seconds, timed_out = (
+                _time_job(job, blocks, runner, size) if job in jobs else ({}, False)
+            )
             for cell in job.cells:
                 keys = () if cell in runner.stopped else (job.key, cell.clean_key, cell.record.key)
                 outlooks[id(cell.record)] = Outlook(
                     samples=len(job.ids),
                     stored=len(job.ids) - len(blocks.missing(cell.record.key, job.ids)),
-                    seconds=sum(paces.get(key, 0.0) * left(key, job) for key in keys),
-                    at_least=cut_short,
+                    seconds=sum(sample_seconds.get(key, 0.0) * remaining(key, job) for key in keys),
+                    at_least=timed_out,
                 )
     work = sum(outlook.seconds for outlook in outlooks.values())
-    seconds = work / max(len(seats), 1)
-    if seats and (means.workers or seconds > SECONDS_WORTH_WORKERS):
+    seconds = work / max(len(workers), 1)
+    if workers and (resources.workers or seconds > SECONDS_WORTH_WORKERS):
         seconds += _SECONDS_TO_START_WORKERS
     cells = zip(cells_of(folder, plan.manifest), plan.manifest.cells, strict=True)
     found = {cell: outlooks.get(id(record), Outlook()) for cell, record in cells}
-    return Forecast(found, seconds, len(seats), plan.shard)
+    return Forecast(found, seconds, len(workers), plan.shard)
 
 
-def _paces(job: Job, blocks: Blocks, runner: Runner, block: int) -> tuple[dict[str, float], bool]:
+def _time_job(
+    job: Job, blocks: Blocks, runner: Runner, block: int
+) -> tuple[dict[str, float], bool]:
     """The seconds for one sample under each of the job's keys, and whether time ran out.
 
     The first trial also warms up. The next takes more samples, as far as that is quick.
     """
-    unmade = set(blocks.missing(job.key, job.ids))
-    made = [name for name in job.ids if name not in unmade]
-    pool, size = made or job.ids, 1
-    paces: dict[str, float] = {}
-    largest = min(block, len(pool), max(2, len(job.ids) // _LARGEST_SHARE_TRIED))
+    missing = set(blocks.missing(job.key, job.ids))
+    attacked = [name for name in job.ids if name not in missing]
+    ids, size = attacked or job.ids, 1
+    sample_seconds: dict[str, float] = {}
+    largest = min(block, len(ids), max(2, len(job.ids) // _LARGEST_SHARE_TRIED))
     while True:
-        watch, cut_short = _Stopwatch(), True
-        watch.fill(blocks, job.key, pool[:size])
+        watch, timed_out = _Stopwatch(job), True
+        watch.fill(blocks, job.key, ids[:size])
         with suppress(_TimeIsUp), _deadline(job):
-            runner.do(Task(job, pool[:size]), watch)
-            cut_short = False
-        if cut_short:
-            keys = [job.key, *(key for c in job.cells for key in (c.clean_key, c.record.key))]
-            watch.charge(next((key for key in keys if watch.missing(key, pool[:size])), job.key))
-        warm, paces = bool(paces), {key: spent / size for key, spent in watch.seconds.items()}
-        pace = sum(paces.values())
-        if cut_short or not paces or pace > _SECONDS_FOR_A_TRIAL * 2:
+            runner.do(Task(job, ids[:size]), watch)
+            timed_out = False
+        if timed_out:
+            unfinished = (key for key in watch.keys if watch.missing(key, ids[:size]))
+            watch.record(next(unfinished, job.key))
+        warm = bool(sample_seconds)
+        sample_seconds = {key: spent / size for key, spent in watch.seconds.items()}
+        total = sum(sample_seconds.values())
+        if timed_out or not sample_seconds or total > _SECONDS_FOR_A_TRIAL * 2:
             break
-        affordable = min(largest, max(2, int(_SECONDS_FOR_A_TRIAL / pace)))
+        affordable = min(largest, max(2, int(_SECONDS_FOR_A_TRIAL / total)))
         if warm and affordable < 2 * size:
             break
         size = affordable
-    if made:
-        stored = blocks.read(job.key, made[: block * _LARGEST_SHARE_TRIED], ["points", "mask"])
-        paces[job.key] = float(np.median(stored["attack_seconds"]))
-    return paces, cut_short
+    if attacked:
+        stored = blocks.read(job.key, attacked[: block * _LARGEST_SHARE_TRIED], ["points", "mask"])
+        sample_seconds[job.key] = float(np.median(stored["attack_seconds"]))
+    return sample_seconds, timed_out
 
 
 @contextmanager
 def _deadline(job: Job) -> Iterator[None]:
-    """Ends the trial at a call of a victim. An attack's copy of the victim has the hook too."""
+    """End an overlong trial at the next call of a victim, or of an attack's copy of it."""
     due = time.perf_counter() + _LONGEST_TRIAL
 
     def check(*_: object) -> None:

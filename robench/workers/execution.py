@@ -1,4 +1,4 @@
-"""One command's work in a run folder."""
+"""Running a plan into a run folder, on this machine or on Dask."""
 
 import logging
 import platform
@@ -27,23 +27,23 @@ from robench.store.claim import claimed
 from robench.store.manifest import Invocation
 from robench.tensors.devices import name_of
 from robench.workers import machine
-from robench.workers.cluster import Cluster
+from robench.workers.dask_pool import DaskPool
 from robench.workers.dispatch import Dispatcher, WorkerError
+from robench.workers.local_pool import LocalPool
 from robench.workers.packing import pack
-from robench.workers.processes import Processes, Seat
-from robench.workers.worker import Brief
+from robench.workers.pool import WorkerConfig
 
 logger = logging.getLogger("robench")
 
 _RECORDED_PACKAGES = ("robench", "torch", "numpy", "numba", "h5py")
-# Workers take some seconds to start, and must win those back.
+# Workers take some seconds to start, so they are only worth it with this much work left.
 SECONDS_WORTH_WORKERS = 30
-# A first block may wait for kernels to compile, so it alone is believed only if it is this long.
+# The first block may wait for kernels to compile, so a time below this predicts nothing.
 _LONGEST_WARM_UP = 60
 
 
 @dataclass(frozen=True)
-class Means:
+class Resources:
     """What a command may compute with. `device` is as the user named it."""
 
     device: str
@@ -51,89 +51,99 @@ class Means:
     workers: int | None
     client: Any = None
 
-    def seats(self, plan: Plan, tasks: int) -> list[Seat]:
+    def for_workers(self, plan: Plan, tasks: int) -> list[machine.WorkerResources]:
+        """The resources of each local worker to start for this many tasks."""
         any_gpu = self.device in ("auto", "cuda")
-        return machine.seats_for(tasks, self.workers, plan.device, any_gpu=any_gpu)
+        return machine.divide(tasks, self.workers, plan.device, any_gpu=any_gpu)
 
 
-def execute(plan: Plan, folder: Path, means: Means, progress: Progress) -> None:
+def execute(plan: Plan, folder: Path, resources: Resources, progress: Progress) -> None:
     """Fill the plan's cells, and add them to the folder's manifest."""
     plan.manifest.invocations.append(_invocation(plan))
     _announce_inapplicable(plan)
     remember_code()
     with claimed(folder) as earlier:
         earlier.updated(plan.manifest, finished=False).write(folder)
-        work = _Work(plan, Blocks(folder), means, progress)
-        if means.client:
-            work.on_the_cluster()
+        execution = _Execution(plan, Blocks(folder), resources, progress)
+        if resources.client:
+            execution.on_dask()
         else:
-            work.on_this_machine()
+            execution.on_this_machine()
         # A shard finishes no cell, so it replaces none.
         earlier.updated(plan.manifest, finished=not plan.shard).write(folder)
 
 
-class _Work:
-    def __init__(self, plan: Plan, blocks: Blocks, means: Means, progress: Progress) -> None:
-        self._plan, self._blocks, self._means, self._progress = plan, blocks, means, progress
+@dataclass(frozen=True)
+class _Execution:
+    plan: Plan
+    blocks: Blocks
+    resources: Resources
+    progress: Progress
 
     def on_this_machine(self) -> None:
-        """Begin alone, and start workers once it is clear that they pay."""
-        plan, means = self._plan, self._means
+        """Begin in this process, and start workers once it is clear that the run is long."""
+        plan, resources = self.plan, self.resources
         with self._dispatching(plan.device.type) as (dispatcher, tracker):
             with machine.using_threads(machine.cores()):
-                dispatcher.work_here(until=lambda: means.workers or _is_long(tracker))
-            if seats := means.seats(plan, len(dispatcher.waiting)):
+                dispatcher.run_here(until=lambda: resources.workers or _is_long(tracker))
+            if workers := resources.for_workers(plan, len(dispatcher.waiting)):
                 # A worker sees only its own GPU.
-                brief = self._brief(plan.device.type)
+                config = self._config(plan.device.type)
                 try:
                     jobs = self._packed(with_files=False)
-                    self._progress.say(f"Starting {counted(len(seats), 'worker')}")
-                    with closing(Processes(seats, brief, jobs)) as team:
-                        dispatcher.hand_to(team, recheck=True)
+                    self.progress.say(f"Starting {counted(len(workers), 'worker')}")
+                    with closing(LocalPool(workers, config, jobs)) as pool:
+                        dispatcher.run_in(pool, confirm_errors=True)
                 except WorkerError as error:
                     logger.warning("going on without workers: %s", error)
             with machine.using_threads(machine.cores()):
-                dispatcher.work_here()
+                dispatcher.run_here()
 
-    def on_the_cluster(self) -> None:
-        plan, means = self._plan, self._means
-        if not any(task.is_unfinished(self._blocks) for task in tasks_of(plan.jobs, sys.maxsize)):
+    def on_dask(self) -> None:
+        plan, resources = self.plan, self.resources
+        if not any(task.is_unfinished(self.blocks) for task in tasks_of(plan.jobs, sys.maxsize)):
             return self.on_this_machine()
         jobs = self._packed(with_files=True)
-        brief = self._brief(means.device)
-        with closing(Cluster(means.client, brief, jobs, self._progress.say)) as cluster:
-            cluster.members()
-            on_gpus = set(cluster.devices.values()) == {"cuda"}
+        config = self._config(resources.device)
+        with closing(DaskPool(resources.client, config, jobs, self.progress.say)) as pool:
+            pool.workers()
+            on_gpus = set(pool.devices.values()) == {"cuda"}
             with self._dispatching("cuda" if on_gpus else "cpu") as (dispatcher, _):
-                dispatcher.hand_to(cluster, recheck=False)
-        plan.manifest.invocations[-1].device = f"Dask: {', '.join(cluster.devices)}"
+                dispatcher.run_in(pool, confirm_errors=False)
+        plan.manifest.invocations[-1].device = f"Dask: {', '.join(pool.devices)}"
 
     @contextmanager
     def _dispatching(self, device_type: str) -> Iterator[tuple[Dispatcher, Tracker]]:
-        plan, batch_size = self._plan, self._means.batch_size
+        plan, batch_size = self.plan, self.resources.batch_size
         every = tasks_of(plan.jobs, block_size(batch_size, device_type))
-        tasks = [task for task in every if task.is_unfinished(self._blocks)]
+        tasks = [task for task in every if task.is_unfinished(self.blocks)]
         shard = f", shard {plan.shard}" if plan.shard else ""
         cells = counted(len(plan.manifest.cells), "cell") + shard
-        self._progress.say(f"{cells}: {len(tasks):,} of {counted(len(every), 'block')} to do")
+        self.progress.say(f"{cells}: {len(tasks):,} of {counted(len(every), 'block')} to do")
         runner = Runner(plan.failures, Batching(batch_size))
-        with self._progress.tracking([(t.job, t.job.name, len(t.ids)) for t in tasks]) as tracker:
-            yield Dispatcher(plan.jobs, tasks, self._blocks, runner, tracker), tracker
+        with self.progress.tracking([(t.job, t.job.name, len(t.ids)) for t in tasks]) as tracker:
+            yield Dispatcher(plan.jobs, tasks, self.blocks, runner, tracker), tracker
 
-    def _brief(self, device: str) -> Brief:
-        libraries = list(self._plan.libraries)
-        return Brief(
-            self._plan.invocation, environment(libraries), libraries, device, self._means.batch_size
+    def _config(self, device: str) -> WorkerConfig:
+        libraries = list(self.plan.libraries)
+        return WorkerConfig(
+            self.plan.invocation,
+            environment(libraries),
+            libraries,
+            device,
+            self.resources.batch_size,
         )
 
     def _packed(self, *, with_files: bool) -> bytes:
         try:
-            return pack(self._plan.jobs, with_files=with_files)
+            return pack(self.plan.jobs, with_files=with_files)
         except Exception as error:
-            raise WorkerError(f"{self._unpackable()} cannot be sent: {one_line(error)}") from None
+            raise WorkerError(
+                f"{self._find_unpicklable()} cannot be sent: {one_line(error)}"
+            ) from None
 
-    def _unpackable(self) -> str:
-        for job in self._plan.jobs:
+    def _find_unpicklable(self) -> str:
+        for job in self.plan.jobs:
             try:
                 pack([job], with_files=False)
             except Exception:

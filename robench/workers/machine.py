@@ -4,22 +4,36 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import loky
 import psutil
 import torch
 
-from robench.workers.processes import Seat
-
-# With fewer, much of a run is spent waiting for the last worker.
-_TASKS_FOR_A_WORKER = 2
+# With fewer tasks, much of a run is spent waiting for the last worker.
+_MIN_TASKS_PER_WORKER = 2
 _SHARE_OF_MEMORY = 0.75
+_THREADED_LIBRARIES = ("OMP", "MKL", "OPENBLAS", "NUMBA")
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
+@dataclass(frozen=True)
+class WorkerResources:
+    """What one worker may use: threads, and a GPU as `CUDA_VISIBLE_DEVICES` names it."""
+
+    threads: int
+    gpu: str | None = None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment variables that keep a process within these."""
+        counts = {f"{library}_NUM_THREADS": str(self.threads) for library in _THREADED_LIBRARIES}
+        return counts if self.gpu is None else counts | {"CUDA_VISIBLE_DEVICES": self.gpu}
+
+
 def cores() -> int:
-    """Torch's count heeds `OMP_NUM_THREADS`; loky's heeds CPU affinity and a cgroup's quota."""
+    """The usable cores, within `OMP_NUM_THREADS` (torch), CPU affinity and cgroups (loky)."""
     return min(torch.get_num_threads(), loky.cpu_count())
 
 
@@ -35,9 +49,9 @@ def using_threads(count: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-def seats_for(
+def divide(
     tasks: int, workers: int | None, device: torch.device, *, any_gpu: bool
-) -> list[Seat]:
+) -> list[WorkerResources]:
     """The workers to start: as many as asked for, or as there is room for."""
     gpus: list[str | None] = [None]
     if device.type == "cuda":
@@ -45,14 +59,14 @@ def seats_for(
     if workers:
         count = min(workers, tasks)
     elif device.type == "cpu":
-        count = min(cores(), tasks // _TASKS_FOR_A_WORKER, _copies_that_fit())
+        count = min(cores(), tasks // _MIN_TASKS_PER_WORKER, _workers_that_fit())
     else:
-        count = min(len(gpus), tasks, _copies_that_fit())
+        count = min(len(gpus), tasks, _workers_that_fit())
     # One worker is no faster than this process. Where workers were asked for, it contains a crash.
     if count < (1 if workers and workers > 1 else 2):
         return []
     threads, spare = divmod(max(cores(), count), count)
-    return [Seat(threads + (at < spare), gpus[at % len(gpus)]) for at in range(count)]
+    return [WorkerResources(threads + (at < spare), gpus[at % len(gpus)]) for at in range(count)]
 
 
 def _visible_gpus() -> list[str]:
@@ -60,8 +74,8 @@ def _visible_gpus() -> list[str]:
     return named.split(",")[:count] if named else [str(index) for index in range(count)]
 
 
-def _copies_that_fit() -> int:
-    """A worker takes about what this process has taken."""
+def _workers_that_fit() -> int:
+    """How many workers the free memory holds, if each takes this process's peak."""
     taken = psutil.Process().memory_info().rss
     free = min([psutil.virtual_memory().available, *(limit - taken for limit in _memory_limits())])
     if sys.platform == "linux":
@@ -72,7 +86,7 @@ def _copies_that_fit() -> int:
 
 
 def _memory_limits() -> Iterator[int]:
-    """Those of a container or a SLURM job: of this process's cgroup, and of each above it."""
+    """The limits of a container or a SLURM job: those of our cgroup and of its parents."""
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
         _, controllers, own = line.split(":", 2)
         if controllers in ("", "memory"):

@@ -1,4 +1,4 @@
-"""Jobs as bytes for another process, which may see none of the user's files."""
+"""Pickling jobs for another process, which may see none of the user's files."""
 
 import io
 import sys
@@ -45,7 +45,7 @@ def pack(jobs: Sequence[Job], *, with_files: bool) -> bytes:
 
 
 def unpack(packed: bytes, device: torch.device) -> list[Job]:
-    """The jobs, on this device. Their referees come with the samples."""
+    """The jobs, on this device. Their referees come with each task."""
     host = host_of(device)
 
     def located(storage: Any, origin: str) -> Any:
@@ -65,7 +65,7 @@ def unpack(packed: bytes, device: torch.device) -> list[Job]:
 
 @contextmanager
 def _own_code_by_value() -> Iterator[None]:
-    """What is not installed travels as it is loaded: its file may be elsewhere, or edited since."""
+    """Pickle uninstalled modules by value: their files may be missing there, or edited since."""
     modules = dict(sys.modules)
     compiled = {
         package_of(name)
@@ -94,7 +94,7 @@ class _Pickler(cloudpickle.Pickler):
             # As state, which unlike cloudpickle's arguments may lead back to the module.
             names = {name: each for name, each in vars(value).items() if name != "__builtins__"}
             return ModuleType, (value.__name__,), names
-        # It would go by name, which only finds what is installed.
+        # Pickle stores a cached function by name, which only finds what is installed.
         if isinstance(value, _CACHED_FUNCTION) and not is_library(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)

@@ -1,4 +1,4 @@
-"""One part of a plan, for one job of an array."""
+"""Shards: the parts of a plan that the jobs of a job array do."""
 
 import re
 from collections.abc import Sequence
@@ -21,16 +21,19 @@ def parse_shard(given: str | Sequence[int]) -> tuple[int, int]:
     return index, count
 
 
-def narrow(plan: Plan, index: int, count: int, batch_size: int | None) -> None:
-    """Leave the plan only this shard's samples. Neither the device nor the store has a say."""
+def keep_shard(plan: Plan, index: int, count: int, batch_size: int | None) -> None:
+    """Remove other shards' samples from the plan. This depends on neither device nor store."""
     block = batch_size or DEFAULT_BLOCK_SIZE
-    # Jobs with the same clouds start at the same turn, so that one shard makes those clouds.
-    turns: dict[str, int] = {}
-    dealt = 0
+    # All jobs' blocks are numbered, and go to the shards in turn. Jobs that share their attacked
+    # clouds get the same numbers, so that only one shard computes those clouds.
+    first_block: dict[str, int] = {}
+    blocks = 0
     for job in plan.jobs:
-        if job.key not in turns:
-            turns[job.key] = dealt
-            dealt += -(-len(job.ids) // block)
-    starts = {Shard.place_of(c.record): turns[job.key] for job in plan.jobs for c in job.cells}
+        if job.key not in first_block:
+            first_block[job.key] = blocks
+            blocks += -(-len(job.ids) // block)
+    starts = {
+        Shard.place_of(c.record): first_block[job.key] for job in plan.jobs for c in job.cells
+    }
     shard = plan.shard = Shard(index=index, count=count, block=block, starts=starts)
     plan.jobs = [replace(job, ids=shard.share(job.cells[0].record, job.ids)) for job in plan.jobs]

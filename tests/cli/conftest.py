@@ -18,7 +18,8 @@ def noisy(model, batch, threat, *, size: float = 0.1):
     '''
     with open("calls.log", "a") as log:
         print(*batch.ids, file=log)
-    if len(open("calls.log").readlines()) == int(os.environ.get("DIE_AT_CALL", 0)):
+    if "1" in batch.ids and os.path.exists("die"):
+        os.remove("die")
         # The process that the user started. This one has to notice, and end too.
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(60)

@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -16,9 +15,9 @@ from tests.toys import verdicts
 TOY_RUN = "--plugin toy.py run -d blobs -t linf=0.1"
 
 
-def in_new_process(line, **environment):
+def in_new_process(line):
     command = [sys.executable, "-X", "importtime", "-m", "robench", *line.split()]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def test_only_the_result_is_on_standard_output(robench_cli):
@@ -129,11 +128,13 @@ def test_commands_that_need_no_tensors_do_not_import_torch(robench_cli, line):
     assert " click\n" in process.stderr and " torch\n" not in process.stderr
 
 
+@pytest.mark.slow
 def test_a_killed_run_redoes_only_what_was_unfinished(robench_cli):
     line = f"{TOY_RUN} -v first -a noisy -f none -f srs --batch-size 2 --out"
-    assert in_new_process(f"{line} killed", DIE_AT_CALL="4").returncode == -signal.SIGKILL
+    Path("die").touch()
+    assert in_new_process(f"{line} killed").returncode == -signal.SIGKILL
     assert set(robench.load("killed").table().reason) == {"6 of 10 samples are done"}
-    assert in_new_process(f"{line} killed").returncode == 0
+    assert robench_cli(f"{line} killed").exit_code == 0
     calls = Path("calls.log").read_text().splitlines()
     assert len(calls) == 6 and len(set(calls)) == 5 and calls[3] == calls[4]
     robench_cli(f"{line} unbroken")
@@ -142,6 +143,7 @@ def test_a_killed_run_redoes_only_what_was_unfinished(robench_cli):
     )
 
 
+@pytest.mark.slow
 def test_exported_clouds_get_the_recorded_verdicts_in_another_process(robench_cli):
     assert in_new_process("run -v pointnet -a pgd:steps=10 -t l2=0.3 --limit 12").returncode == 0
     robench_cli("export runs/default --to clouds.h5")

@@ -54,6 +54,7 @@ def call(source, line, **options):
     return subprocess.run([*PROGRAM, *line.split()], capture_output=True, text=True, **options)
 
 
+@pytest.mark.slow
 def test_a_run_without_workers_gets_past_a_crash(robench_cli):
     done = call(CRASHING, "--plugin toy.py run -d blobs -t linf=0.1 -v sign -a leaves -a push")
     assert done.returncode == 1
@@ -138,7 +139,7 @@ def test_a_debugger_reads_standard_input(robench_cli):
 
 
 def test_a_result_that_nobody_reads_is_a_failure(robench_cli):
-    robench_cli("--plugin toy.py run -d blobs -v sign -a push --shard 1/1 --out part")
+    robench_cli("--plugin toy.py run -d blobs -t linf=0.1 -v sign -a push --shard 1/1 --out part")
     reader, writer = os.pipe()
     os.close(reader)
     line = [*PROGRAM[:3], "merge", "part", "--out", "whole"]

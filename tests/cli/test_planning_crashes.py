@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import robench
 
 CRASHING = """
@@ -19,6 +21,7 @@ def robench_defenses():
 """
 
 
+@pytest.mark.slow
 def test_a_crash_in_a_trial_fails_only_the_cells_of_its_component(robench_cli):
     Path("mine.py").write_text(CRASHING)
     line = "run -d blobs -t linf=0.1 -v leaves -v sign -a push -f aborts -f none"

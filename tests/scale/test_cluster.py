@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import robench
-from robench.workers import cluster
+from robench.workers import dask_pool
 from tests.toys import push, run, verdicts
 
 dask = pytest.importorskip("dask")
@@ -51,6 +51,7 @@ def start(tmp_path):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_refuses_a_stranger_loses_a_worker_and_gives_the_local_verdicts(
     start, address, matrix, notes, tmp_path, caplog
 ):
@@ -82,6 +83,7 @@ def test_a_cluster_refuses_a_stranger_loses_a_worker_and_gives_the_local_verdict
     assert len(files) == 6 and all("elsewhere" in file for file in files)
 
 
+@pytest.mark.slow
 def test_a_dask_worker_outlives_a_crash_and_one_with_too_little_memory_says_so(
     start, address, tmp_path, caplog
 ):
@@ -114,10 +116,10 @@ def test_a_dask_worker_outlives_a_crash_and_one_with_too_little_memory_says_so(
 def test_each_documented_recipe_gives_a_worker_the_memory_that_it_needs(request):
     manual = (request.config.rootpath / "docs/scale.md").read_text("utf-8")
     processes, job = re.search(r'SLURMCluster\(.*processes=(\d+), memory="(\w+)"', manual).groups()
-    assert dask.utils.parse_bytes(job) / int(processes) >= cluster.WORKER_MEMORY
+    assert dask.utils.parse_bytes(job) / int(processes) >= dask_pool.WORKER_MEMORY
     limit = re.search(r"^dask worker .* --memory-limit (\w+)", manual, re.MULTILINE)[1]
-    assert dask.utils.parse_bytes(limit) >= cluster.WORKER_MEMORY
-    assert int(re.search(r"--mem-per-cpu=(\d+)G", manual)[1]) << 30 >= cluster.WORKER_MEMORY
+    assert dask.utils.parse_bytes(limit) >= dask_pool.WORKER_MEMORY
+    assert int(re.search(r"--mem-per-cpu=(\d+)G", manual)[1]) << 30 >= dask_pool.WORKER_MEMORY
 
 
 def test_a_scheduler_that_is_not_there_is_named_before_any_work(tmp_path):
@@ -135,6 +137,7 @@ def test_the_extra_is_named_if_dask_is_not_installed(monkeypatch):
         run(scheduler="tcp://127.0.0.1:1")
 
 
+@pytest.mark.slow
 def test_a_worker_with_an_old_helper_module_computes_with_the_commands(
     start, address, tmp_path, monkeypatch
 ):

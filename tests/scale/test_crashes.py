@@ -2,15 +2,18 @@
 
 import ctypes
 import os
+import pickle
 import signal
 from concurrent.futures import Future
 
 import pytest
+import torch
 
 from robench.base.crashes import Exit
-from robench.workers import execution, machine, worker
-from robench.workers.processes import Processes
-from robench.workers.team import Death
+from robench.workers import execution
+from robench.workers.local_pool import LocalPool
+from robench.workers.pool import WorkerDied
+from robench.workers.worker import Worker
 from robench.workers.worker_process import WorkerProcess
 from tests.toys import push, run
 
@@ -28,6 +31,7 @@ def segfaults(points):
     return points
 
 
+@pytest.mark.slow
 def test_a_crash_in_a_worker_fails_only_the_cells_of_its_component():
     results = run(attacks=[aborts, push], defenses=[segfaults, "none"], workers=2)
     table = results.table().set_index(["attack", "defense"])
@@ -51,23 +55,21 @@ class Now:
 
 @pytest.fixture
 def kills(monkeypatch):
-    """Workers in this process. If `when(team, work)` names an activity, one is killed in it."""
+    """Workers in this process. If `when(pool, request)` names an activity, one is killed in it."""
 
-    class Team(Processes):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
-            self._threads, Team.last = Now(), self
+    class Pool(LocalPool):
+        def __init__(self, resources, config, jobs):
+            super().__init__(resources, config, jobs)
+            self._threads, self.worker, Pool.last = Now(), Worker(config), self
 
-    def serve(self, brief, jobs, work, threads):
-        if activity := Team.when(Team.last, work):
-            return Death(Exit(-signal.SIGKILL, activity, skippable=True))
-        return worker.serve(brief, jobs, work, machine.cores())
+    def run_here(self, jobs, request, threads):
+        if activity := Pool.when(Pool.last, pickle.loads(request)):
+            return WorkerDied(Exit(-signal.SIGKILL, activity, skippable=True))
+        return Pool.last.worker.run(jobs, request, torch.get_num_threads())
 
-    monkeypatch.setattr(execution, "Processes", Team)
-    monkeypatch.setattr(WorkerProcess, "serve", serve)
-    monkeypatch.setattr(worker, "_workshop", None)
-    monkeypatch.setattr(worker.crashes, "earlier", {})
-    return Team
+    monkeypatch.setattr(execution, "LocalPool", Pool)
+    monkeypatch.setattr(WorkerProcess, "run", run_here)
+    return Pool
 
 
 PUSH = "attack push on SignOfX under linf=0.1"
@@ -75,16 +77,16 @@ PUSH = "attack push on SignOfX under linf=0.1"
 
 @pytest.mark.parametrize("room", [1, 2])
 def test_a_run_that_lacks_memory_finishes_with_fewer_workers(kills, caplog, room):
-    kills.when = lambda team, work: len(team.members()) > room and PUSH
+    kills.when = lambda pool, request: len(pool.workers()) > room and PUSH
     table = run(batch_size=1, workers=4).table()
     assert table[["status", "success_rate"]].values.tolist() == [["ok", 0.5]]
     assert "lack of memory" in caplog.text and "going on with 3 workers" in caplog.text
-    assert "without workers" not in caplog.text and len(kills.last.members()) <= room
+    assert "without workers" not in caplog.text and len(kills.last.workers()) <= room
 
 
 def test_an_attack_that_no_memory_holds_fails_alone_and_the_workers_return(kills):
-    kills.when = lambda team, work: PUSH not in work.crashes and PUSH
+    kills.when = lambda pool, request: PUSH not in request.crashes and PUSH
     table = run(attacks=[push, "random"], batch_size=2, workers=3).table()
     assert table.status.tolist() == ["failed", "ok"]
     assert table.reason[0].startswith("attack push: its process was killed by SIGKILL")
-    assert len(kills.last.members()) == 3
+    assert len(kills.last.workers()) == 3

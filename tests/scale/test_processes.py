@@ -12,7 +12,7 @@ import torch
 
 import robench
 from robench.workers import execution, machine
-from robench.workers.processes import Seat
+from robench.workers.machine import WorkerResources
 from tests.toys import push, run, verdicts
 
 SCRIPT = """
@@ -35,6 +35,7 @@ toys.run(**matrix, out="alone", workers=1)
 """
 
 
+@pytest.mark.slow
 def test_workers_give_the_verdicts_of_one_process_from_a_script_with_no_guard(
     matrix, notes, tmp_path, request
 ):
@@ -66,11 +67,12 @@ def two_cores(monkeypatch):
 
 
 def test_a_short_run_and_a_debugged_one_stay_in_this_process(two_cores, monkeypatch):
-    monkeypatch.setattr(execution, "Processes", lambda *_: pytest.fail("workers were started"))
+    monkeypatch.setattr(execution, "LocalPool", lambda *_: pytest.fail("workers were started"))
     assert run(batch_size=1).table().success_rate[0] == 0.5
     assert run(batch_size=1, workers=2, pdb=True).table().success_rate[0] == 0.5
 
 
+@pytest.mark.slow
 def test_a_long_run_starts_workers_and_does_itself_what_fails_only_there(
     two_cores, monkeypatch, caplog
 ):
@@ -98,6 +100,7 @@ def test_what_cannot_be_sent_to_a_worker_is_done_here(caplog):
     assert "careful on SignOfX, or one of its defenses or metrics, cannot be sent" in caplog.text
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_workers_and_keeps_what_is_finished(tmp_path):
     home, ids = os.getpid(), list("0123")
 
@@ -136,9 +139,9 @@ def test_cores_are_divided_within_every_limit(
 ):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     monkeypatch.setattr(machine.loky, "cpu_count", lambda: allowed)
-    monkeypatch.setattr(machine, "_copies_that_fit", lambda: copies)
-    seats = machine.seats_for(tasks, workers, torch.device("cpu"), any_gpu=True)
-    assert [seat.threads for seat in seats] == expected
+    monkeypatch.setattr(machine, "_workers_that_fit", lambda: copies)
+    divided = machine.divide(tasks, workers, torch.device("cpu"), any_gpu=True)
+    assert [each.threads for each in divided] == expected
 
 
 @pytest.mark.parametrize(
@@ -155,14 +158,17 @@ def test_a_cgroup_with_no_memory_to_spare_gets_no_workers(
     (tmp_path / file).parent.mkdir(parents=True)
     for limit, count in (("max", 2), (psutil.Process().memory_info().rss * 2, 0)):
         (tmp_path / file).write_text(str(limit))
-        assert len(machine.seats_for(100, None, torch.device("cpu"), any_gpu=True)) == count
+        assert len(machine.divide(100, None, torch.device("cpu"), any_gpu=True)) == count
 
 
 def test_each_visible_gpu_gets_a_worker_unless_one_is_named(two_cores, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(machine, "_copies_that_fit", lambda: 9)
+    monkeypatch.setattr(machine, "_workers_that_fit", lambda: 9)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
     second = torch.device("cuda:1")
-    assert machine.seats_for(9, None, second, any_gpu=True) == [Seat(1, "5"), Seat(1, "3")]
-    assert machine.seats_for(9, None, second, any_gpu=False) == []
-    assert machine.seats_for(9, 2, second, any_gpu=False) == [Seat(1, "3")] * 2
+    assert machine.divide(9, None, second, any_gpu=True) == [
+        WorkerResources(1, "5"),
+        WorkerResources(1, "3"),
+    ]
+    assert machine.divide(9, None, second, any_gpu=False) == []
+    assert machine.divide(9, 2, second, any_gpu=False) == [WorkerResources(1, "3")] * 2

@@ -10,7 +10,7 @@ from torch import nn
 
 import robench
 from robench.cli import main
-from robench.plugin_dev.checks import CHECKS, trial_of
+from robench.plugin_dev.checks import CHECKS, run_check, trial_of
 from robench.plugin_dev.toys import toy_dataset
 from robench.plugin_dev.trials import CheckFailedError, NotCheckedError
 
@@ -59,7 +59,7 @@ def component(kind, change):
 
 
 def check(kind, title, subject):
-    CHECKS[kind][title](trial_of(subject, kind))
+    run_check(trial_of(subject, kind), title)
 
 
 def data_of(change):

@@ -4,27 +4,27 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from robench.base.errors import RobenchError
 from robench.base.tracebacks import one_line
 from robench.engine.environment import differences
-from robench.workers import dask_worker, worker
-from robench.workers.team import MOST_LOSSES, Death, Work
+from robench.workers import dask_worker
+from robench.workers.pool import MAX_ATTEMPTS, TaskFuture, WorkerConfig, WorkerDied
 
 logger = logging.getLogger("robench")
 
 # The memory for one worker, in bytes, that holds any block of the standard suite.
 WORKER_MEMORY = 3 << 30
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_POLL_SECONDS = 0.2
 
 
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
-    """A client for an address or a cluster object. The caller's own client stays open."""
+    """A Dask client for an address or a cluster object. The caller's own client stays open."""
     try:
         from distributed import Client
     except ImportError:
@@ -42,70 +42,70 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-class Cluster:
-    """A team of the scheduler's workers that compute as this process does. They come and go."""
+class DaskPool:
+    """A `Pool` of the scheduler's workers that have this process's code. They may come and go."""
 
     def __init__(
-        self, client: Any, brief: worker.Brief, jobs: bytes, say: Callable[[str], None]
+        self, client: Any, config: WorkerConfig, jobs: bytes, say: Callable[[str], None]
     ) -> None:
-        self._client, self._brief, self._say = client, brief, say
+        self._client, self._config, self._say = client, config, say
         self._threads: dict[str, int] = {}
         self._refused: dict[str, str] = {}
         self._accepted: set[str] = set()
         self._memory_limits: dict[str, int | None] = {}
-        self._latest: dict[str, Future[bytes | Death]] = {}
+        self._futures: dict[str, TaskFuture] = {}
         self.devices: dict[str, str] = {}
-        with warnings.catch_warnings(action="ignore"):  # That the weights make a large graph.
+        with warnings.catch_warnings(action="ignore"):  # Dask warns that the weights are large.
             # As a task, which the scheduler can repeat if the workers that hold it are lost.
-            self._jobs = client.submit(bytes, jobs, key=f"robench-jobs-{brief.command}")
+            self._jobs = client.submit(bytes, jobs, key=f"robench-jobs-{config.command_id}")
 
-    def members(self) -> Collection[str]:
-        """It waits for at least one."""
-        if not self._look():
+    def workers(self) -> Collection[str]:
+        """Waits until there is at least one."""
+        if not self._refresh():
             self._say("Waiting for a worker")
-            while not self._look():
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
+            while not self._refresh():
+                time.sleep(_POLL_SECONDS)
         return sorted(self._accepted)
 
-    def submit(self, member: str, work: Work) -> Future[bytes | Death]:
-        executor = self._client.get_executor(workers=[member], pure=False)
+    def submit(self, worker: str, request: bytes) -> TaskFuture:
+        executor = self._client.get_executor(workers=[worker], pure=False)
         with warnings.catch_warnings(action="ignore"):
-            threads = self._threads[member]
-            future = executor.submit(dask_worker.serve, self._brief, self._jobs, work, threads)
-        self._latest[member] = future
+            threads = self._threads[worker]
+            future = executor.submit(dask_worker.run, self._config, self._jobs, request, threads)
+        self._futures[worker] = future
         return future
 
-    def is_lost(self, done: Future[bytes | Death]) -> bool:
+    def is_lost(self, done: TaskFuture) -> bool:
         from distributed import KilledWorker
 
         return done.cancelled() or isinstance(done.exception(), KilledWorker)
 
-    def retries(self, member: str, death: Death, losses: int) -> bool:
-        limit = self._memory_limits[member]
-        if death.exit.was_killed and limit and limit < WORKER_MEMORY:
-            self._accepted.discard(member)
-            self._refuse({member: f"{death}; give each worker {WORKER_MEMORY >> 30} GiB"})
+    def should_retry(self, worker: str, died: WorkerDied, attempts: int) -> bool:
+        limit = self._memory_limits[worker]
+        if died.exit.was_killed and limit and limit < WORKER_MEMORY:
+            self._accepted.discard(worker)
+            self._refuse({worker: f"{died}; give each worker {WORKER_MEMORY >> 30} GiB"})
             return True
-        from_outside = (death.exit.was_killed or death.exit.was_stopped) and not death.exceeded
-        if retried := from_outside and losses < MOST_LOSSES:
-            logger.warning("worker %s: %s; the block is tried again", member, death)
-        return retried
+        if retry := died.by_outside_signal and attempts < MAX_ATTEMPTS:
+            logger.warning("worker %s: %s; the block is tried again", worker, died)
+        return retry
 
     def close(self) -> None:
-        """The cluster outlives the command."""
-        for future in self._latest.values():
+        """End this command's work, and leave the cluster running."""
+        for future in self._futures.values():
             future.cancel()
         self._jobs.release()
         if self._client.status == "running":
             with suppress(OSError, RuntimeError, CancelledError):
-                self._client.run(dask_worker.close, self._brief, on_error="ignore")
+                self._client.run(dask_worker.close, self._config, on_error="ignore")
 
-    def _look(self) -> bool:
+    def _refresh(self) -> bool:
+        """Check the workers that have joined, forget those that left, and say if any is usable."""
         try:
             self._threads = self._client.nthreads()
             new = list(self._threads.keys() - self._accepted - self._refused.keys())
             answers = new and self._client.run(
-                dask_worker.introduce, self._brief, workers=new, on_error="return"
+                dask_worker.describe, self._config, workers=new, on_error="return"
             )
         except (OSError, RuntimeError, CancelledError) as error:
             raise RobenchError(
@@ -126,16 +126,16 @@ class Cluster:
             logger.warning("worker %s is refused: %s", name, why)
 
     def _admit(self, name: str, answer: Any) -> str:
-        """Why not, if not."""
+        """Accept a new worker, or return the reason to refuse it."""
         if isinstance(answer, OSError):
-            return ""  # It is leaving, or is asked again.
+            return ""  # It cannot be reached: it is leaving, or will be asked again.
         if isinstance(answer, BaseException):
             return one_line(answer)
-        introduction, self._memory_limits[name] = answer
-        if isinstance(introduction, Death):
-            return str(introduction)
-        theirs, device_type, device_name = introduction
-        if different := differences(theirs, self._brief.environment):
+        description, self._memory_limits[name] = answer
+        if isinstance(description, WorkerDied):
+            return str(description)
+        theirs, device_type, device_name = description
+        if different := differences(theirs, self._config.environment):
             return f"{different}; install the same robench, plugins and libraries there"
         self._accepted.add(name)
         self.devices[device_name] = device_type
