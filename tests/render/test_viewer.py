@@ -93,7 +93,7 @@ def test_far_points_are_counted_and_do_not_shrink_the_cloud():
 def test_a_page_stores_a_repeated_cloud_once():
     cloud = np.random.default_rng(0).random((10_000, 3))
     panel = Panel("", cloud, np.zeros(len(cloud), int))
-    one, many = (len(scene_as_page(Scene([PanelRow([panel] * n)], MARKERS))) for n in (1, 20))
+    one, many = (len(scene_as_page(Scene([PanelRow([panel])] * n, MARKERS))) for n in (1, 20))
     assert many < 1.1 * one
 
 

@@ -33,10 +33,10 @@ def _rows(maps: Maps, rule: str) -> list[PanelRow]:
     """A row for each sample, with a panel for each layer."""
     rows = []
     for sample, by_layer in enumerate(three_levels(maps.saliency, maps.present, rule)):
-        panels = []
+        points, panels = maps.points[sample], []
         for layer, levels in zip(maps.layers, by_layer, strict=True):
             note = f"{(levels == RED).sum()} of {(levels != ABSENT).sum()} red"
-            panels.append(Panel(layer, maps.points[sample], levels - ABSENT, note))
+            panels.append(Panel(layer, points, levels - ABSENT, note))
         title = f"{maps.ids[sample]}: {maps.classes[sample]}, predicted {maps.predicted[sample]}"
         rows.append(PanelRow(panels, title, {"Levels": f"{rule}: {MEANINGS[rule]}"}))
     return rows

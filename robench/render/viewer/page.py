@@ -48,29 +48,32 @@ def _script_data(scene: Scene) -> dict[str, Any]:
     def store(array: NDArray[Any]) -> int:
         return arrays.setdefault(array.tobytes(), len(arrays))
 
-    def panel_data(panel: Panel) -> dict[str, Any]:
+    def cloud_data(points: NDArray[np.floating]) -> dict[str, Any]:
         # Coordinates are 16-bit multiples of a step, counted from the cloud's centre.
-        centre, radius = bounding_sphere(panel.points)
+        centre, radius = bounding_sphere(points)
         step = radius / _INT16_MAX
+        multiples = ((points - centre) / step).round().astype("<i2")
+        return {"centre": centre.tolist(), "step": step, "points": store(multiples)}
+
+    def panel_data(panel: Panel, cloud: dict[str, Any]) -> dict[str, Any]:
         return {
             "title": printable(panel.title),
             "note": printable(panel.note),
             "status": printable(panel.status),
             "tone": panel.tone,
-            "centre": centre.tolist(),
-            "step": step,
-            "points": store(((panel.points - centre) / step).round().astype("<i2")),
+            **cloud,
             "markers": store(panel.markers.astype(np.uint8)),
         }
 
     def row_data(row: PanelRow) -> dict[str, Any]:
         centre, radius = bounding_sphere(row.all_points())
+        clouds = {key: cloud_data(points) for key, points in row.clouds().items()}
         return {
             "title": printable(row.title),
             "choices": [printable(option) for option in row.choices.values()],
             "centre": centre.tolist(),
             "radius": radius,
-            "panels": [panel_data(panel) for panel in row.panels],
+            "panels": [panel_data(panel, clouds[id(panel.points)]) for panel in row.panels],
         }
 
     rows = [row_data(row) for row in scene.rows]

@@ -73,9 +73,13 @@ class PanelRow:
     title: str = ""
     choices: Mapping[str, str] = field(default_factory=dict)
 
+    def clouds(self) -> dict[int, NDArray[np.floating]]:
+        """The panels' arrays of points by their `id`, as several panels may show the same one."""
+        return {id(panel.points): panel.points for panel in self.panels}
+
     def all_points(self) -> NDArray[np.floating]:
         """The points of all panels. Each panel has room for them, which gives the shared scale."""
-        return np.concatenate([panel.points for panel in self.panels])
+        return np.concatenate(list(self.clouds().values()))
 
 
 @dataclass(frozen=True, eq=False)
