@@ -88,9 +88,8 @@ def _regions(
     for position in range(count):
         centres.append(centre := ranks.argmax(1, keepdim=True))
         members = ops.knn(ops.gather(clean, centre), clean, neighbours + 1)[:, 0]
-        member_order = position * (neighbours + 1) + torch.arange(
-            members.shape[1], device=clean.device
-        )
+        first = position * (neighbours + 1)
+        member_order = first + torch.arange(members.shape[1], device=clean.device)
         order.scatter_reduce_(1, members, member_order.expand_as(members), "amin")
         ranks.scatter_(1, centre if overlap else members, -1)
     return torch.cat(centres, 1), order

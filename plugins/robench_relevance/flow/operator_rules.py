@@ -1,4 +1,7 @@
-"""The rules of robench's operators. One with no rule is taken apart into those it is made of."""
+"""The relevance rules of robench's operators.
+
+An operator with no rule here runs as its plain torch implementation, whose steps have rules.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +16,7 @@ Rule = Callable[[Tape, Call], Any]
 
 
 def weighted_by(tape: Tape, call: Call, weights: Tensor) -> Tensor:
-    """A product with computed weights. They are constants, or else take half of the relevance."""
+    """A product with computed weights. They are constants, or take half of the relevance."""
     if tape.shared and len(call.tracked) > 1:
         product = call()
         return product.detach() + (product - product.detach()) / 2
@@ -21,6 +24,7 @@ def weighted_by(tape: Tape, call: Call, weights: Tensor) -> Tensor:
 
 
 def _rows(tape: Tape, call: Call, position: int, name: str) -> Tensor:
+    """The owners of one argument's rows, with the channels' axis at size 1."""
     values = call.argument(position, name)
     return tape.owners.of_rows(tape.owner_of.get(values, tape.owners.nobody(values)), -1)
 
@@ -41,13 +45,13 @@ def _weighted_sum(tape: Tape, call: Call) -> Tensor:
 
 
 def _attend(tape: Tape, call: Call) -> Tensor:
-    """The shares are constants, so a result's relevance goes to the points that it attends to."""
+    """Attention weights are constants, so relevance goes to the points that are attended to."""
     mixed = ops.attend(call.argument(0, "values"), call.argument(1, "keys").detach())
     return tape.own(mixed, _rows(tape, call, 0, "values"))
 
 
 def _choice(tape: Tape, call: Call) -> Any:
-    """Indices and densities only steer the relevance."""
+    """Indices and densities decide where relevance goes, but receive none."""
     with torch.no_grad():
         return call()
 
@@ -73,7 +77,7 @@ RULES: dict[object, Rule] = {
     ops.density: _choice,
 }
 
-# For these the gradient is the rule, so all that is needed is whose their results are.
+# For these operators the gradient already is the rule. Each entry gives the owners of the result.
 RESULT_OWNERS: dict[object, Callable[[Tape, Call], Tensor]] = {
     ops.gather: _picked("values", 1),
     ops.edges: _picked("features", 1),
