@@ -6,6 +6,7 @@ import pytest
 import trimesh
 from pypcd4 import PointCloud
 
+import robench
 from robench_datasets.files import files
 
 SCAN = np.random.default_rng(0).uniform([-0.5, -0.3, 0.5], [0.5, 0.7, 1.5], (200, 3)).round(2)
