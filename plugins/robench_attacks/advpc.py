@@ -8,7 +8,7 @@ from torch import Tensor
 
 from robench import Batch, Model, Threat, Trainable, about
 from robench_attacks.autoencoder import load_autoencoder, setup_training
-from robench_attacks.second_view import fool_both
+from robench_attacks.two_views import fool_both
 
 
 @about(
@@ -33,15 +33,15 @@ def advpc(
 ) -> Tensor:
     """Fool the model on the cloud and on its reconstruction, so that the attack transfers.
 
-    Under `unbounded` it takes the smaller of the authors' budgets, linf=0.18.
+    Under `unbounded` it uses the smaller of the authors' budgets, linf=0.18.
 
     Args:
         autoencoder: Weights from `robench train -a advpc`. The shipped ones are for ModelNet40.
-        gamma: The share of the loss that is the reconstruction's.
-        kappa: The margin that is enough.
-        rounds: Restarts.
-        steps: Adam steps in each, of two passes each.
-        lr: Adam's rate.
+        gamma: The weight of the reconstruction's loss, between 0 and 1.
+        kappa: The confidence of the C&W loss: the margin at which that loss is zero.
+        rounds: The number of restarts.
+        steps: The number of Adam steps in each round. A step takes two passes.
+        lr: Adam's learning rate.
     """
     network = load_autoencoder(autoencoder).to(batch.points.device)
     search = {"gamma": gamma, "kappa": kappa, "lr": lr}

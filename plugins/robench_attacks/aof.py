@@ -8,10 +8,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from robench import Batch, Model, Threat, about, ops
-from robench_attacks.second_view import fool_both
+from robench_attacks.two_views import fool_both
 
-# Up to here a dense decomposition is quicker; its time grows with the cube of the points.
-_MOST_FOR_DENSE = 1500
+# Up to this many points a dense decomposition is faster, although its time is cubic.
+_MAX_FOR_DENSE = 1500
 
 
 def low_frequencies(cloud: Tensor, k: int, count: int) -> Tensor:
@@ -23,7 +23,7 @@ def low_frequencies(cloud: Tensor, k: int, count: int) -> Tensor:
     entries, columns = (each.flatten().cpu().numpy() for each in (weights.double(), index))
     adjacency = csr_array((entries, columns, np.arange(size + 1) * index.shape[1]), (size, size))
     laplacian = csgraph.laplacian(adjacency.maximum(adjacency.T))
-    if size <= max(_MOST_FOR_DENSE, 4 * count):
+    if size <= max(_MAX_FOR_DENSE, 4 * count):
         dense = torch.from_numpy(laplacian.toarray()).to(cloud)
         return torch.linalg.eigh(dense).eigenvectors[:, :count].clone()
     start = np.random.default_rng(0).random(size)
@@ -53,21 +53,21 @@ def aof(
 ) -> Tensor:
     """Fool the model on the cloud and on its low-frequency part, so that the attack transfers.
 
-    Under `unbounded` it takes the authors' budget, shift=0.18.
+    Under `unbounded` it uses the authors' budget, shift=0.18.
 
     Args:
-        frequencies: The eigenvectors that span the low part.
-        k: The neighbours in the graph, a point itself included.
-        gamma: The share of the loss that is the low part's.
-        kappa: The margin that is enough.
-        rounds: Restarts.
-        steps: Adam steps in each, of two passes each.
-        lr: Adam's rate.
+        frequencies: The number of eigenvectors that span the low-frequency part.
+        k: The number of neighbours in the graph, including the point itself.
+        gamma: The weight of the low-frequency part's loss, between 0 and 1.
+        kappa: The confidence of the C&W loss: the margin at which that loss is zero.
+        rounds: The number of restarts.
+        steps: The number of Adam steps in each round. A step takes two passes.
+        lr: Adam's learning rate.
     """
     basis = torch.stack([low_frequencies(cloud, k, frequencies) for cloud in batch.points])
 
     def low_part(points: Tensor) -> Tensor:
-        # The step is taken in the low part as a free variable, with the high part held still.
+        # The low-frequency part is optimised as a free variable, with the rest held fixed.
         return basis @ (basis.mT @ points.detach()) + (points - points.detach())
 
     search = {"gamma": gamma, "kappa": kappa, "lr": lr}

@@ -25,18 +25,18 @@ def chamfer_attack(
     l2_weight: NonNegativeFloat = 0.002,
     most_weight: PositiveFloat = 1e4,
 ) -> Tensor:
-    """Fool the model at the least Chamfer distance, by a search on its weight.
+    """Fool the model with the smallest Chamfer distance, by a binary search on its weight.
 
     The penalty is the one-sided, unsquared Chamfer distance from the attacked cloud to the clean
-    one. Under a budget each step is projected, and the rate is lowered so that one step does not
-    overshoot it. A sample that no round fools stays clean.
+    one. Under a budget each step is projected, and the learning rate is lowered so that one step
+    does not exceed it. A sample that no round fools stays clean.
 
     Args:
-        steps: Adam steps in each round.
-        rounds: Bisections of the penalty's weight.
-        lr: Adam's rate, at most.
+        steps: The number of Adam steps in each round.
+        rounds: The number of binary search steps on the penalty's weight.
+        lr: Adam's largest learning rate.
         l2_weight: The weight of the L2 norm within the penalty.
-        most_weight: Where the search for the penalty's weight ends.
+        most_weight: The upper bound of the binary search.
     """
     clean, aim = batch.points, toolkit.Aim.of(batch, threat)
     lr = toolkit.capped_rate(threat, clean, lr)

@@ -12,7 +12,7 @@ from robench_attacks.rotations import about_axis
 
 Level = Literal[1, 2, 3, 4, 5]
 
-_MOST_CLUSTERS = 7
+_MAX_CLUSTERS = 7
 
 
 def _refuses(threat: Threat, options: dict[str, Any]) -> str | None:
@@ -28,24 +28,24 @@ _corruption = about(
 
 
 def _count(batch: Batch, of_1024: int) -> int:
-    """The published counts are for 1,024 points; other clouds get the same share."""
+    """The published counts are for 1,024 points; other clouds get the same fraction."""
     return round(of_1024 * batch.points.shape[1] / 1024)
 
 
 def _cluster_of(draws: Draws, count: int) -> Tensor:
-    """Deal `count` points at random to between one and seven clusters: `[B, count]`."""
-    return (draws.uniform(count) * (1 + draws.integers(_MOST_CLUSTERS, 1))).long()
+    """Assign `count` points at random to between one and seven clusters: `[B, count]`."""
+    return (draws.uniform(count) * (1 + draws.integers(_MAX_CLUSTERS, 1))).long()
 
 
 @_corruption
 def scale(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
-    """Stretch each axis by a random factor, then centre and fit the unit sphere again.
+    """Stretch each axis by a random factor, then centre the cloud and scale it to radius 1.
 
     Args:
         level: Factors lie between 1/S and S, where S is 1.5 + 0.1 times the level.
     """
-    most = 1.5 + 0.1 * level
-    points = batch.points * (1 / most + (most - 1 / most) * batch.draws.uniform(1, 3))
+    largest = 1.5 + 0.1 * level
+    points = batch.points * (1 / largest + (largest - 1 / largest) * batch.draws.uniform(1, 3))
     points = points - points.mean(1, keepdim=True)
     return points / points.norm(dim=-1).amax(1).clamp_min(1e-12)[:, None, None]
 
@@ -55,17 +55,17 @@ def jitter(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> T
     """Add Gaussian noise.
 
     Args:
-        level: The standard deviation, in hundredths.
+        level: The standard deviation is 0.01 times the level.
     """
     return batch.points + 0.01 * level * batch.draws.normal(*batch.points.shape[1:])
 
 
 @_corruption
 def rotate(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
-    """Turn about each axis by a random angle.
+    """Rotate about each axis by a random angle.
 
     Args:
-        level: The angles are up to 6 degrees times the level, either way.
+        level: The angles are up to 6 degrees times the level, in either direction.
     """
     angles = (2 * batch.draws.uniform(3) - 1) * radians(6 * level)
     x, y, z = (about_axis(axis, angles[:, axis]) for axis in range(3))
@@ -74,10 +74,10 @@ def rotate(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> T
 
 @_corruption
 def drop_global(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Clouds:
-    """Delete random points.
+    """Drop random points.
 
     Args:
-        level: The share that goes is an eighth of one more than the level.
+        level: The fraction of the points that is dropped is (level + 1) / 8.
     """
     size = batch.points.shape[1]
     return Clouds(batch.points, batch.draws.permutation(size) >= size * (level + 1) // 8)
@@ -85,19 +85,19 @@ def drop_global(model: Model, batch: Batch, threat: Threat, *, level: Level = 3)
 
 @_corruption
 def drop_local(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Clouds:
-    """Cut between one and seven holes, each round a random point.
+    """Cut between one and seven holes, each around a random point.
 
     Args:
-        level: The points that go, in hundreds of 1,024.
+        level: Each level drops 100 of every 1,024 points.
     """
     points, size = batch.points, batch.points.shape[1]
-    owners = _cluster_of(batch.draws, _count(batch, 100 * level))
+    clusters = _cluster_of(batch.draws, _count(batch, 100 * level))
     kept = torch.ones_like(points[..., 0], dtype=torch.bool)
-    for cluster in range(_MOST_CLUSTERS):
+    for cluster in range(_MAX_CLUSTERS):
         centre = toolkit.top_points(batch.draws.uniform(size).where(kept, -1), 1)
         distances = (points - points[centre][:, None]).norm(dim=-1).where(kept, torch.inf)
-        places = distances.argsort(dim=1, stable=True).argsort(1)
-        kept &= places >= (owners == cluster).sum(1, keepdim=True)
+        ranks = distances.argsort(dim=1, stable=True).argsort(1)
+        kept &= ranks >= (clusters == cluster).sum(1, keepdim=True)
     return Clouds(points, kept)
 
 
@@ -106,21 +106,21 @@ def add_global(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) 
     """Add points anywhere in the unit ball.
 
     Args:
-        level: The new points, in tens for each 1,024.
+        level: Each level adds 10 points for every 1,024.
     """
     return torch.cat([batch.points, in_unit_ball(batch.draws, _count(batch, 10 * level))], 1)
 
 
 @_corruption
 def add_local(model: Model, batch: Batch, threat: Threat, *, level: Level = 3) -> Tensor:
-    """Add between one and seven Gaussian clusters, each round a random point.
+    """Add between one and seven Gaussian clusters, each around a random point.
 
     Args:
-        level: The new points, in hundreds for each 1,024.
+        level: Each level adds 100 points for every 1,024.
     """
     points, draws = batch.points, batch.draws
-    owners = _cluster_of(draws, count := _count(batch, 100 * level))
-    centres = draws.integers(points.shape[1], _MOST_CLUSTERS).gather(1, owners)
-    widths = (0.075 + 0.05 * draws.uniform(_MOST_CLUSTERS)).gather(1, owners)
+    clusters = _cluster_of(draws, count := _count(batch, 100 * level))
+    centres = draws.integers(points.shape[1], _MAX_CLUSTERS).gather(1, clusters)
+    widths = (0.075 + 0.05 * draws.uniform(_MAX_CLUSTERS)).gather(1, clusters)
     new = ops.gather(points, centres) + widths[..., None] * draws.normal(count, 3)
     return torch.cat([points, new / new.square().sum(-1, keepdim=True).clamp_min(1)], 1)

@@ -26,25 +26,27 @@ def eotpg(
     degrees: NonNegativeFloat = 10.0,
     jitter: NonNegativeFloat = 0.01,
 ) -> Tensor:
-    """I-FGM on the mean gradient of turned and jittered copies.
+    """Run I-FGM on the mean gradient of rotated and jittered copies.
 
-    No code or defaults are published, so these are robench's. Under `unbounded` it takes the
+    No code or defaults are published, so these are robench's. Under `unbounded` it uses the
     budget l2=2.
 
     Args:
-        steps: Gradient steps, which together are one budget long.
-        views: The copies for each step.
-        degrees: The largest turn about the up axis, either way.
+        steps: The number of gradient steps. The step size is the budget divided by it.
+        views: The number of copies in each step.
+        degrees: The largest rotation about the up axis, in either direction.
         jitter: The standard deviation of the noise on each coordinate.
     """
     threat, aim, draws = threat.or_else(l2=2.0), toolkit.Aim.of(batch, threat), batch.draws
 
-    def over_views(points: Tensor) -> tuple[None, Tensor]:
+    def mean_gradient(points: Tensor) -> tuple[None, Tensor]:
         total = torch.zeros_like(points)
         for _ in range(views):
-            turn = about_axis(2, (2 * draws.uniform() - 1) * radians(degrees))
-            view = points @ turn + jitter * draws.normal(*points.shape[1:])
-            total += toolkit.aim_gradient(model, view, aim)[1] @ turn.mT
+            rotation = about_axis(2, (2 * draws.uniform() - 1) * radians(degrees))
+            view = points @ rotation + jitter * draws.normal(*points.shape[1:])
+            total += toolkit.aim_gradient(model, view, aim)[1] @ rotation.mT
         return None, total
 
-    return toolkit.ascend(model, batch, threat, steps=steps, step_size=1 / steps, steer=over_views)
+    return toolkit.ascend(
+        model, batch, threat, steps=steps, step_size=1 / steps, steer=mean_gradient
+    )

@@ -13,9 +13,9 @@ _ON_POINTS = "on points, Liu, Yu, Su, ICIP 2019"
     citation=f"Goodfellow, Shlens, Szegedy, ICLR 2015; {_ON_POINTS}", changes="moves", targeted=True
 )
 def fgm(model: Model, batch: Batch, threat: Threat) -> Tensor:
-    """Spend the whole budget in one step up the cross-entropy.
+    """Take one gradient step on the cross-entropy, as long as the whole budget.
 
-    Under `unbounded` it takes Liu et al.'s budget, l2=2.
+    Under `unbounded` it uses Liu et al.'s budget, l2=2.
     """
     return ifgm(model, batch, threat, steps=1)
 
@@ -27,12 +27,12 @@ def fgm(model: Model, batch: Batch, threat: Threat) -> Tensor:
     stops_early=True,
 )
 def ifgm(model: Model, batch: Batch, threat: Threat, *, steps: PositiveInt = 50) -> Tensor:
-    """Climb the cross-entropy from the clean cloud, in steps that add up to one budget.
+    """Maximise the cross-entropy from the clean cloud, in steps that add up to the budget.
 
-    Under `unbounded` it takes Liu et al.'s budget, l2=2.
+    Under `unbounded` it uses Liu et al.'s budget, l2=2.
 
     Args:
-        steps: Gradient steps; 50 as in IF-Defense's code.
+        steps: The number of gradient steps. The default is that of IF-Defense's code.
     """
     return toolkit.ascend(model, batch, threat.or_else(l2=2.0), steps=steps, step_size=1 / steps)
 
@@ -51,13 +51,13 @@ def mifgm(
     steps: PositiveInt = 50,
     decay: NonNegativeFloat = 1.0,
 ) -> Tensor:
-    """I-FGM along a running sum of normalised gradients.
+    """Run I-FGM with momentum on the normalised gradients.
 
-    Under `unbounded` it takes the budget l2=2.
+    Under `unbounded` it uses the budget l2=2.
 
     Args:
-        steps: Gradient steps, which together are one budget long.
-        decay: The weight of the sum so far (mu).
+        steps: The number of gradient steps. The step size is the budget divided by it.
+        decay: The decay factor of the momentum (mu).
     """
     threat, aim = threat.or_else(l2=2.0), toolkit.Aim.of(batch, threat)
     velocity = batch.points.new_zeros(batch.points.shape)

@@ -38,29 +38,30 @@ def geoa3(
     curvature_weight: NonNegativeFloat = 1.0,
     k: PositiveInt = 16,
 ) -> Tensor:
-    """Fool the model with a surface that stays near the clean one, and as smooth.
+    """Fool the model with a surface that stays near the clean one, and is as smooth.
 
     The penalty is the squared Chamfer distance both ways, plus the squared Hausdorff distance to
     the clean cloud, plus the mean squared change of curvature.
 
     Args:
-        rounds: Tries of the penalty's weight, which doubles until one fails and is then bisected.
-        steps: Adam steps in each round.
-        lr: Adam's rate.
-        first_weight: Where the search begins.
+        rounds: The number of penalty weights to try. The weight doubles until a round fails, and
+            is then found by binary search.
+        steps: The number of Adam steps in each round.
+        lr: Adam's learning rate.
+        first_weight: The weight that the binary search starts with.
         hausdorff_weight: The weight of the Hausdorff term.
         curvature_weight: The weight of the curvature term.
-        k: The neighbours over which curvature is measured.
+        k: The number of neighbours over which curvature is measured.
     """
     clean, aim = batch.points, toolkit.Aim.of(batch, threat)
     clean_curvature = curvature(clean, batch.normals, k)
 
     def penalty(points: Tensor) -> Tensor:
-        outward, nearest = ops.nearest(points, clean)
-        bent = curvature(points, ops.gather(batch.normals, nearest), k)
-        change = (bent - clean_curvature.gather(1, nearest)).square().mean(1)
-        chamfer = outward.mean(1) + ops.nearest(clean, points)[0].mean(1)
-        return chamfer + hausdorff_weight * outward.amax(1) + curvature_weight * change
+        to_clean, nearest = ops.nearest(points, clean)
+        new_curvature = curvature(points, ops.gather(batch.normals, nearest), k)
+        change = (new_curvature - clean_curvature.gather(1, nearest)).square().mean(1)
+        chamfer = to_clean.mean(1) + ops.nearest(clean, points)[0].mean(1)
+        return chamfer + hausdorff_weight * to_clean.amax(1) + curvature_weight * change
 
     return toolkit.minimise(
         model,

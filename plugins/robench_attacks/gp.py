@@ -20,13 +20,13 @@ def gradient_projection(
     steps: PositiveInt = 20,
     thickness: NonNegativeFloat = 0.05,
 ) -> Tensor:
-    """Ascend the loss, and keep each point near the clean surface.
+    """Maximise the loss, and keep each point near the clean surface.
 
-    The authors triangulate the cloud. This is robench's mesh-free stand-in, in which a point's
-    surface is its tangent plane. Under `unbounded` it takes the authors' budget, l2=1.
+    The authors triangulate the cloud. robench needs no mesh: it approximates the surface by each
+    point's tangent plane. Under `unbounded` it uses the authors' budget, l2=1.
 
     Args:
-        steps: Gradient steps, which together are one budget long.
+        steps: The number of gradient steps. The step size is the budget divided by it.
         thickness: How far a point may leave the surface (the paper's tau).
     """
 

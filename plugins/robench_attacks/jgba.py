@@ -25,20 +25,20 @@ def jgba(
     k: PositiveInt = 10,
     alpha: NonNegativeFloat = 1.0,
 ) -> Tensor:
-    """Climb the loss of the cloud, plus that of what outlier removal leaves of it.
+    """Maximise the sum of the losses before and after outlier removal.
 
-    Each point's gradient is normalised on its own. The total move is projected, which the authors'
-    code omits. Under `unbounded` it takes their budget, shift=0.1.
+    Each point's gradient is normalised separately. The perturbation is projected, which the
+    authors' code omits. Under `unbounded` it uses their budget, shift=0.1.
 
     Args:
-        steps: Gradient steps, of two passes each.
-        step_size: Each step's length, as a share of the budget.
-        k: The neighbours of the attack's own outlier removal, which uses unsquared distances.
+        steps: The number of gradient steps. A step takes two passes.
+        step_size: The length of a step, as a fraction of the budget.
+        k: The number of neighbours in the attack's own outlier removal (unsquared distances).
         alpha: Its threshold, in standard deviations.
     """
     threat, aim = threat.or_else(shift=0.1), toolkit.Aim.of(batch, threat)
 
-    def jointly(points: Tensor) -> tuple[None, Tensor]:
+    def joint_gradient(points: Tensor) -> tuple[None, Tensor]:
         kept = ~toolkit.outliers(toolkit.spread(points, k, squared=False), alpha)
         points = points.detach().requires_grad_()
         # In float64, since a confident model's cross-entropy has no float32 gradient.
@@ -46,4 +46,6 @@ def jgba(
         (gradient,) = grad([aim.cross_entropy(each).sum() for each in views], points)
         return None, -normalize(gradient, dim=-1, eps=1e-30)
 
-    return toolkit.ascend(model, batch, threat, steps=steps, step_size=step_size, steer=jointly)
+    return toolkit.ascend(
+        model, batch, threat, steps=steps, step_size=step_size, steer=joint_gradient
+    )

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from robench import Batch, Clouds, Model, Threat, about, ops, toolkit
 
-_NEAR, _BOX_MARGIN = 1e-4, 0.01
+_INITIAL_NOISE, _BOX_MARGIN = 1e-4, 0.01
 
 
 def _refuses(threat: Threat, options: dict[str, Any]) -> str | None:
@@ -37,25 +37,25 @@ def kim(
     steps: PositiveInt = 250,
     lr: PositiveFloat = 0.01,
 ) -> Clouds:
-    """Move, or add, as few points as will fool the model.
+    """Move or add as few points as possible to fool the model.
 
-    Each point has an offset and a gate. A gate that falls to zero gets no gradient and stays shut,
-    which is what makes the result sparse. The steps end up swinging across the decision boundary,
-    so the success with the least penalty is returned; the authors' code returns the last step.
+    Each point has an offset and a gate. A gate that falls to zero gets no gradient and stays
+    closed, which makes the result sparse. The last steps oscillate across the decision boundary, so
+    the success with the smallest penalty is returned. The authors' code returns the last step.
 
     Args:
         change: Move the points whose gate is open, or add moved copies of them.
         count_weight: The weight of the sum of the gates.
         distance_weight: The weight of the squared Hausdorff distance.
-        steps: Adam steps.
-        lr: Adam's rate.
+        steps: The number of Adam steps.
+        lr: Adam's learning rate.
     """
     clean, draws, aim = batch.points, batch.draws, toolkit.Aim.of(batch, threat)
     size = clean.shape[1]
     low, high = clean.amin(1, keepdim=True), clean.amax(1, keepdim=True)
-    near = _NEAR * draws.uniform(size, 1)
-    gates = torch.where(draws.uniform(size, 1) < 0.5, near, 1 - near).requires_grad_()
-    offsets = (_NEAR * draws.normal(size, 3)).requires_grad_()
+    noise = _INITIAL_NOISE * draws.uniform(size, 1)
+    gates = torch.where(draws.uniform(size, 1) < 0.5, noise, 1 - noise).requires_grad_()
+    offsets = (_INITIAL_NOISE * draws.normal(size, 3)).requires_grad_()
     adam = toolkit.Adam(gates, offsets, lr=lr)
 
     def clouds_of(state: Tensor) -> Clouds:
@@ -70,17 +70,17 @@ def kim(
         logits, distance = model(attacked), toolkit.hausdorff(clean, attacked).square()
         penalty = count_weight * gates.clamp(0, 1).sum((1, 2)) + distance_weight * distance
         best.offer(state, torch.where(aim.margin(logits) > 0, -penalty, -torch.inf))
-        adam.descend(aim.shortfall(logits) + penalty)
+        adam.descend(aim.cw_loss(logits) + penalty)
         with torch.no_grad():
             offsets.clamp_(low - _BOX_MARGIN - clean, high + _BOX_MARGIN - clean)
     return clouds_of(best.or_else(state))
 
 
 def _with_copies(threat: Threat, clean: Tensor, moved: Tensor, gates: Tensor) -> Clouds:
-    """The clean points, then the moved ones whose gates are widest, if open."""
+    """The clean points, followed by the moved copies that have the largest open gates."""
     order = gates.argsort(dim=1, descending=True, stable=True)[:, : threat.added]
     opened = gates.gather(1, order) > 0
-    # A shut copy lies on a clean point, and would dilute a mean distance in the projection.
+    # A copy with a closed gate lies on a clean point, and would lower the Chamfer distance.
     clouds = []
     for sample, count in enumerate(opened.sum(1).tolist()):
         origin = clean[[sample]]

@@ -28,17 +28,17 @@ def knn(
 ) -> Tensor:
     """Fool the model by a wide margin, with a penalty on the points that become outliers.
 
-    If the dataset has normals, they are taken to point outward, and a move into the shape is laid
-    into the tangent plane. Under `unbounded` it takes the authors' budget, shift=0.1.
+    If the dataset has normals, they are taken to point outward, and a move into the shape is
+    projected onto the tangent plane. Under `unbounded` it uses the authors' budget, shift=0.1.
 
     Args:
-        steps: Adam steps; the last is the result.
-        lr: Adam's rate.
-        kappa: The margin that is enough.
+        steps: The number of Adam steps. The last iterate is the result.
+        lr: Adam's learning rate.
+        kappa: The confidence of the C&W loss: the margin at which that loss is zero.
         chamfer_weight: The weight of the summed squared distances to the clean cloud.
         knn_weight: The weight of the outliers' summed squared distances to their neighbours.
-        k: The neighbours of a point.
-        alpha: An outlier lies this many standard deviations over the mean distance.
+        k: The number of neighbours of a point.
+        alpha: An outlier lies this many standard deviations above the mean distance.
     """
     threat, aim = threat.or_else(shift=0.1), toolkit.Aim.of(batch, threat)
     clean, normals = batch.points, batch.given_normals
@@ -50,9 +50,9 @@ def knn(
 
     adam = toolkit.ProjectedAdam.near(batch, threat, lr=lr, constrain=outside)
     for _ in range(steps):
-        spreads = toolkit.spread(adam.points, k)
-        straying = (spreads * toolkit.outliers(spreads.detach(), alpha)).sum(1)
+        knn_distances = toolkit.spread(adam.points, k)
+        outlier_distances = (knn_distances * toolkit.outliers(knn_distances.detach(), alpha)).sum(1)
         chamfer = toolkit.gaps(adam.points, clean).square().sum(1)
-        penalty = chamfer_weight * chamfer + knn_weight * straying
-        adam.step(aim.shortfall(model(adam.points), kappa) + penalty)
+        penalty = chamfer_weight * chamfer + knn_weight * outlier_distances
+        adam.step(aim.cw_loss(model(adam.points), kappa) + penalty)
     return adam.points.detach()

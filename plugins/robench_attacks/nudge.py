@@ -21,22 +21,22 @@ def nudge(
     steps: PositiveInt = 50,
     scouting: PositiveInt = 10,
 ) -> Tensor:
-    """Find the few points that matter most, then move only those.
+    """Find the few points with the largest gradients, then move only those.
 
     The defaults are robench's. Under `unbounded` the points may move anywhere within radius 1.5.
 
     Args:
-        points: How many points move: the threat's `moved`, or else 50.
-        steps: Gradient steps on the chosen points.
-        scouting: Gradient steps on all points, over which each one's gradient is summed.
+        points: The number of points to move. By default the threat's `moved`, or else 50.
+        steps: The number of gradient steps on the chosen points.
+        scouting: The number of steps on all points first, whose summed gradients choose the points.
     """
-    count = allowed(points, threat.moved, usual=50)
+    count = allowed(points, threat.moved, default=50)
     threat = threat.or_else(moved=count)
-    stride = toolkit.point_reach(threat, batch.points.shape[1]) / scouting
-    scout, pull = batch.points, torch.zeros_like(batch.points)
+    step_size = toolkit.point_reach(threat, batch.points.shape[1]) / scouting
+    probe, total_gradient = batch.points, torch.zeros_like(batch.points)
     for _ in range(scouting):
-        _, gradient = toolkit.aim_gradient(model, scout, toolkit.Aim.of(batch, threat))
-        pull += gradient
-        scout = scout + stride * normalize(gradient.flatten(1), eps=1e-30).view_as(scout)
-    chosen = toolkit.top_points(pull.norm(dim=-1), count)
+        _, gradient = toolkit.aim_gradient(model, probe, toolkit.Aim.of(batch, threat))
+        total_gradient += gradient
+        probe = probe + step_size * normalize(gradient.flatten(1), eps=1e-30).view_as(probe)
+    chosen = toolkit.top_points(total_gradient.norm(dim=-1), count)
     return toolkit.ascend(model, batch, threat, steps=steps, step_size=2.5 / steps, movable=chosen)

@@ -23,21 +23,21 @@ def nudge_evolution(
     mutation: PositiveFloat = 0.5,
     crossover: Annotated[float, Field(ge=0, le=1)] = 0.7,
 ) -> Tensor:
-    """Evolve a few points' moves, from the model's scores alone.
+    """Move a few points by differential evolution, using only the model's scores.
 
-    A candidate is a list of (point, offset). The defaults are robench's, and cost 10,100 passes a
+    A candidate is a list of (point, offset). The defaults are robench's, and cost 10,100 passes per
     sample. Under `unbounded` the points may move anywhere within radius 1.5. Under a limit on
     queries there are as many generations as fit.
 
     Args:
-        points: How many points move: the threat's `moved`, or else 10.
-        population: Candidates for each sample.
-        generations: How often each candidate meets a mutant.
+        points: The number of points to move. By default the threat's `moved`, or else 10.
+        population: The number of candidates for each sample.
+        generations: The number of generations.
         mutation: The weight of the difference of two members, added to the best (F).
         crossover: The chance that a gene comes from the mutant.
     """
     clean, draws, size = batch.points, batch.draws, batch.points.shape[1]
-    count = min(allowed(points, threat.moved, usual=10), size)
+    count = min(allowed(points, threat.moved, default=10), size)
     threat = threat.or_else(moved=count)
     reach, aim = toolkit.point_reach(threat, size), toolkit.Aim.of(batch, threat)
     if threat.queries:

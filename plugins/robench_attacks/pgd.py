@@ -1,5 +1,6 @@
 """Projected gradient descent."""
 
+import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
@@ -18,21 +19,36 @@ def pgd(
     threat: Threat,
     *,
     steps: PositiveInt = 50,
-    travel: PositiveFloat = 2.5,
+    step_size: PositiveFloat | None = None,
+    restarts: PositiveInt = 1,
     random_start: bool = True,
 ) -> Tensor:
-    """Ascend the cross-entropy, and project onto the budget.
+    """Maximise the cross-entropy by gradient steps, and project each onto the budget.
 
-    Under `unbounded` it takes Liu et al.'s budget, l2=2.
+    Under `unbounded` it uses Liu et al.'s budget, l2=2.
 
     Args:
-        steps: Gradient steps.
-        travel: The length of all steps together, in budgets.
-        random_start: Begin at a random cloud, half a budget out.
+        steps: The number of gradient steps in each run.
+        step_size: The length of a step as a fraction of the budget, such as 0.1. By default it is
+            2.5 / steps, as in Madry et al.
+        restarts: The number of runs. Each sample keeps the result with the largest margin.
+        random_start: Start the first run half a budget from the clean cloud, in a random
+            direction. Further runs always start at random.
     """
-    threat = threat.or_else(l2=2.0)
-    start = None
-    # Under a count of points, noise would choose which of them move.
-    if random_start and threat.moved is None:
-        start = toolkit.random_start(threat, batch.points, batch.draws)
-    return toolkit.ascend(model, batch, threat, steps=steps, step_size=travel / steps, start=start)
+    threat, aim = threat.or_else(l2=2.0), toolkit.Aim.of(batch, threat)
+    step_size = step_size or 2.5 / steps
+
+    def run(at_random: bool) -> Tensor:
+        start = toolkit.random_start(threat, batch.points, batch.draws) if at_random else None
+        return toolkit.ascend(model, batch, threat, steps=steps, step_size=step_size, start=start)
+
+    # Under `moved`, the clean cloud's gradient chooses the points better than noise would.
+    first = run(random_start and threat.moved is None)
+    if restarts == 1:
+        return first
+    best = toolkit.Best(first)
+    for restart in range(restarts):
+        points = run(at_random=True) if restart else first
+        with torch.no_grad():
+            best.offer(points, aim.margin(model(points)))
+    return best.points

@@ -1,4 +1,4 @@
-"""The control: a change of the allowed size, made without the model."""
+"""The baseline: a random change of the allowed size, made without the model."""
 
 import torch
 from torch import Tensor
@@ -14,10 +14,10 @@ def in_unit_ball(draws: Draws, count: int) -> Tensor:
 
 @about(access="none", changes=("moves", "adds", "drops"), targeted=True)
 def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
-    """Spend the whole budget at random: the control for every attack.
+    """Use the whole budget for a random change: the baseline for every attack.
 
     Points move along Gaussian noise. Where the threat allows it, random points are dropped, and
-    new ones are added anywhere in the unit ball. Under `unbounded` it takes the budget l2=1.
+    new ones are added anywhere in the unit ball. Under `unbounded` it uses the budget l2=1.
     """
     threat = threat.or_else(l2=1.0)
     clean, draws, size = batch.points, batch.draws, batch.points.shape[1]
@@ -29,7 +29,7 @@ def random_change(model: Model, batch: Batch, threat: Threat) -> Clouds:
     points = threat.project(clean, torch.cat([moved, new], 1))
     mask = torch.ones_like(points[..., 0], dtype=torch.bool)
     order = draws.uniform(size)
-    # Dropping opens gaps, so under a Chamfer or Hausdorff limit fewer drops may have to do.
+    # Dropping points leaves holes, so a Chamfer or Hausdorff limit may allow fewer drops.
     counts = torch.full_like(batch.labels, min(threat.dropped or 0, size - 1))
     while True:
         mask[:, :size] = order.argsort(1) >= counts[:, None]

@@ -6,10 +6,10 @@ from robench import Batch, Model, toolkit
 
 
 def gradient(model: Model, batch: Batch) -> Tensor:
-    """The length of each point's cross-entropy gradient."""
+    """The norm of each point's cross-entropy gradient."""
     return toolkit.gradient_norms(model, batch)
 
 
 def random(model: Model, batch: Batch) -> Tensor:
-    """Random scores: the control."""
+    """Random scores, as a baseline."""
     return batch.draws.uniform(batch.points.shape[1])

@@ -22,18 +22,18 @@ def saliency_drop(
     at_once: PositiveInt = 5,
     alpha: NonNegativeFloat = 1.0,
 ) -> Clouds:
-    """Delete the points whose move to the centre would raise the loss most, a few at a time.
+    """Drop the points whose move to the centre would raise the loss most, a few at a time.
 
-    The other points keep their order. Under a Chamfer or Hausdorff limit, points whose loss would
-    break it are passed over.
+    The other points keep their order. Under a Chamfer or Hausdorff limit, points whose removal
+    would break it are skipped.
 
     Args:
-        points: How many to delete: the threat's `dropped`, or else 200.
-        at_once: How many go before the scores are computed again.
+        points: The number of points to drop. By default the threat's `dropped`, or else 200.
+        at_once: How many points are dropped before the scores are computed again.
         alpha: The power of a point's distance from the median, by which its score is weighted.
     """
     clean = batch.points
-    count = min(allowed(points, threat.dropped, usual=200), clean.shape[1] - 1)
+    count = min(allowed(points, threat.dropped, default=200), clean.shape[1] - 1)
     kept = torch.ones_like(clean[..., 0], dtype=torch.bool)
     untried = kept.clone()
     for done in range(0, count, at_once):

@@ -24,12 +24,12 @@ def si_adv(
 ) -> Tensor:
     """Slide the points along the surface until the model is fooled.
 
-    Each step is the gradient's part in the tangent planes, which are estimated anew each time.
-    Under `unbounded` it takes the authors' budget, linf=0.16.
+    Each step is the gradient's component in the tangent planes, which are estimated every step.
+    Under `unbounded` it uses the authors' budget, linf=0.16.
 
     Args:
-        steps: Gradient steps, at most.
-        step_size: Each step's L2 length, as a share of the budget's: the authors' 0.007 of 0.16.
+        steps: The largest number of gradient steps.
+        step_size: The L2 length of a step, as a fraction of the budget. The authors' is 0.007/0.16.
         kappa: The margin at which a sample stops moving.
     """
     threat, aim = threat.or_else(linf=0.16), toolkit.Aim.of(batch, threat)
@@ -40,13 +40,13 @@ def si_adv(
         logits, gradient = toolkit.aim_gradient(
             model[rows], points[rows], aim[rows], toolkit.margin
         )
-        short = aim[rows].margin(logits) <= kappa
-        moving, gradient = rows[short], gradient[short]
+        not_done = aim[rows].margin(logits) <= kappa
+        moving, gradient = rows[not_done], gradient[not_done]
         if len(moving):
             slide = toolkit.tangential(gradient, toolkit.estimate_normals(points[moving]))
             slide = length * normalize(slide.flatten(1), eps=1e-30).view_as(slide)
             points[moving] = threat.project(clean[moving], points[moving] + slide)
-        # A sample that stands still gets the same answer again, unless the model is random.
+        # A sample that did not move gets the same answer again, unless the model is random.
         if not len(rows := rows if model.is_random else moving):
             break
     return points
@@ -65,11 +65,11 @@ def si_adv_query(
 
     It takes at most 2N + 1 queries, and ends at the first success. The surrogate is asked about
     the class that it predicts, so its classes need not be the victim's. Unlike the authors' code
-    it keeps only moves that help, and keeps to the threat.
+    it keeps only moves that help, and stays within the threat.
 
     Args:
         surrogate: The victim whose gradient is taken, once. It may not be the attacked one.
-        step: How far a point is moved, if the threat allows so much.
+        step: How far a point is moved, if the threat allows that much.
     """
     clean = batch.points.clone().requires_grad_()
     logits = toolkit.logits_of(toolkit.frozen_copy(surrogate()).to(clean.device)(clean), len(batch))

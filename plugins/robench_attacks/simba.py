@@ -20,7 +20,7 @@ def simba(model: Model, batch: Batch, threat: Threat, *, step: PositiveFloat = 0
     It takes at most 6N + 1 queries, and ends at the first success.
 
     Args:
-        step: How far a coordinate is moved, if the threat allows so much; SI-Adv's value.
+        step: How far a coordinate is moved, if the threat allows that much, as in SI-Adv.
     """
     size = batch.points.shape[1]
     order = batch.draws.permutation(3 * size)

@@ -14,7 +14,7 @@ CITATION = "Xiang, Qi, Li, Generating 3D adversarial point clouds, CVPR 2019"
 # The authors' first and largest weight, for each distance.
 _WEIGHTS = {"chamfer": (5e3, 4e4), "hausdorff": (200.0, 900.0)}
 # A copy must differ from its point by more than rounding, or it loses every tie in a max pool.
-_APART = 1e-4
+_INITIAL_NOISE = 1e-4
 
 
 @about(citation=CITATION, changes="moves", goal="minimal", targeted=True, stops_early=True)
@@ -29,14 +29,14 @@ def perturb(
     first_weight: PositiveFloat = 10.0,
     most_weight: PositiveFloat = 80.0,
 ) -> Tensor:
-    """Fool the model at the least L2 distance, by a search on its weight.
+    """Fool the model with the smallest L2 distance, by a binary search on its weight.
 
     Args:
-        rounds: Bisections of the weight.
-        steps: Adam steps in each round.
-        lr: Adam's rate.
-        first_weight: Where the search begins.
-        most_weight: Where it ends.
+        rounds: The number of binary search steps on the weight.
+        steps: The number of Adam steps in each round.
+        lr: Adam's learning rate.
+        first_weight: The weight that the binary search starts with.
+        most_weight: The upper bound of the binary search.
     """
     clean = batch.points
 
@@ -59,9 +59,9 @@ def critical_points(model: Model, batch: Batch, threat: Threat, count: int) -> T
     return ops.gather(batch.points, order[:, torch.arange(count) % order.shape[1]])
 
 
-def begin_adding(batch: Batch, threat: Threat, new: Tensor, lr: float) -> toolkit.ProjectedAdam:
+def adding_optimiser(batch: Batch, threat: Threat, new: Tensor, lr: float) -> toolkit.ProjectedAdam:
     """An optimiser of the points `new`, which follow the clean ones."""
-    start = torch.cat([batch.points, new + _APART * batch.draws.normal(*new.shape[1:])], 1)
+    start = torch.cat([batch.points, new + _INITIAL_NOISE * batch.draws.normal(*new.shape[1:])], 1)
     return toolkit.ProjectedAdam(threat, batch.points, start, lr=lr)
 
 
@@ -77,21 +77,21 @@ def add(
     steps: PositiveInt = 500,
     lr: PositiveFloat = 0.01,
 ) -> Tensor:
-    """Add independent points, as near to the surface as will fool the model.
+    """Add independent points, as near to the surface as possible, to fool the model.
 
     They start on the points with the largest gradient, as in IF-Defense's code.
 
     Args:
-        points: How many to add, if the threat allows so many.
+        points: The number of points to add, if the threat allows that many.
         distance: The mean or the largest squared distance from a new point to the clean cloud.
-        rounds: Bisections of that distance's weight.
-        steps: Adam steps in each round.
-        lr: Adam's rate.
+        rounds: The number of binary search steps on that distance's weight.
+        steps: The number of Adam steps in each round.
+        lr: Adam's learning rate.
     """
     clean = batch.points
     if not (count := allowed(points, threat.added)):
         return clean
-    seeds = critical_points(model, batch, threat, count)
+    initial_points = critical_points(model, batch, threat, count)
 
     def penalty(cloud: Tensor) -> Tensor:
         gaps = toolkit.gaps(cloud[:, -count:], clean).square()
@@ -101,7 +101,7 @@ def add(
     return toolkit.minimise(
         model,
         toolkit.Aim.of(batch, threat),
-        lambda: begin_adding(batch, threat, seeds, lr),
+        lambda: adding_optimiser(batch, threat, initial_points, lr),
         penalty,
         rounds=rounds,
         steps=steps,

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from robench import Batch, Model, Threat, about, toolkit
 from robench_attacks.counts import allowed
-from robench_attacks.xiang import CITATION, begin_adding, critical_points
+from robench_attacks.xiang import CITATION, adding_optimiser, critical_points
 
 # DBSCAN on the most critical points, as in IF-Defense's code.
-_CANDIDATES, _REACH, _LEAST_NEIGHBOURS = 128, 0.2, 3
+_CANDIDATES, _EPS, _MIN_SAMPLES = 128, 0.2, 3
 
 
-def shares(threat: Threat, groups: int, size: int) -> tuple[int, int]:
-    """How many groups, and of what size, the threat allows."""
+def allowed_groups(threat: Threat, groups: int, size: int) -> tuple[int, int]:
+    """The number and size of the groups of points, reduced to what the threat allows."""
     groups = allowed(groups, threat.added)
     return groups, allowed(groups * size, threat.added) // max(1, groups)
 
@@ -28,14 +28,16 @@ def critical_clusters(model: Model, batch: Batch, threat: Threat, groups: int, s
         found = _clusters(cloud)
         members = (found[group % len(found)] for group in range(groups))
         picks = zip(members, draw, strict=True)
-        chosen.append(torch.stack([each[(share * len(each)).long()] for each, share in picks]))
+        chosen.append(
+            torch.stack([each[(fraction * len(each)).long()] for each, fraction in picks])
+        )
     return torch.stack(chosen)
 
 
 def _clusters(cloud: Tensor) -> list[Tensor]:
-    """DBSCAN's clusters, largest first. With no dense place, the whole cloud is one."""
-    near = ((cloud[:, None] - cloud).norm(dim=-1) <= _REACH).cpu().numpy()
-    if not (core := near.sum(1) >= _LEAST_NEIGHBOURS).any():
+    """DBSCAN's clusters, largest first. If it finds none, the whole cloud is one."""
+    near = ((cloud[:, None] - cloud).norm(dim=-1) <= _EPS).cpu().numpy()
+    if not (core := near.sum(1) >= _MIN_SAMPLES).any():
         return [cloud]
     _, of_core = connected_components(near[core][:, core], directed=False)
     labels = np.where(near[:, core].any(1), of_core[near[:, core].argmax(1)], -1)
@@ -59,17 +61,17 @@ def clusters(
     """Add a few tight clusters of points near the surface.
 
     Args:
-        clusters: How many.
-        size: The points in each; fewer if the threat allows no more.
-        surface_weight: The weight of the squared Chamfer distance beside the diameters (mu).
-        rounds: Bisections of the penalty's weight.
-        steps: Adam steps in each round.
-        lr: Adam's rate.
+        clusters: The number of clusters.
+        size: The number of points in each, reduced if the threat allows fewer.
+        surface_weight: The weight of the squared Chamfer distance relative to the diameters (mu).
+        rounds: The number of binary search steps on the penalty's weight.
+        steps: The number of Adam steps in each round.
+        lr: Adam's learning rate.
     """
-    clean, (clusters, size) = batch.points, shares(threat, clusters, size)
+    clean, (clusters, size) = batch.points, allowed_groups(threat, clusters, size)
     if not size:
         return clean
-    seeds = critical_clusters(model, batch, threat, clusters, size).flatten(1, 2)
+    initial_points = critical_clusters(model, batch, threat, clusters, size).flatten(1, 2)
 
     def penalty(cloud: Tensor) -> Tensor:
         new = cloud[:, clean.shape[1] :]
@@ -80,7 +82,7 @@ def clusters(
     return toolkit.minimise(
         model,
         toolkit.Aim.of(batch, threat),
-        lambda: begin_adding(batch, threat, seeds, lr),
+        lambda: adding_optimiser(batch, threat, initial_points, lr),
         penalty,
         rounds=rounds,
         steps=steps,

@@ -7,7 +7,7 @@ from torch import Tensor
 from robench import Batch, Model, Threat, about, ops, toolkit
 from robench_attacks.rotations import about_axis
 from robench_attacks.xiang import CITATION
-from robench_attacks.xiang_clusters import critical_clusters, shares
+from robench_attacks.xiang_clusters import allowed_groups, critical_clusters
 
 # A toy airplane as strokes: fuselage, wings, tailplanes and fin.
 _STROKES = [
@@ -25,26 +25,26 @@ def airplane(size: int) -> Tensor:
     return ops.gather(dense[None], ops.farthest_points(dense[None], size))[0]
 
 
-class _Placing:
-    """Adam on each object's offsets, place and turn about the up axis."""
+class _ObjectOptimiser:
+    """Adam on each object's offsets, position and rotation about the up axis."""
 
     def __init__(
         self,
         threat: Threat,
         clean: Tensor,
         template: Tensor,
-        places: Tensor,
-        turns: Tensor,
+        positions: Tensor,
+        angles: Tensor,
         lr: float,
     ) -> None:
         self._threat, self._clean, self._template = threat, clean, template
-        self.offsets = places.new_zeros(*turns.shape, *template.shape, requires_grad=True)
-        self._places, self._turns = places.clone().requires_grad_(), turns.requires_grad_()
-        self._adam = toolkit.Adam(self.offsets, self._places, self._turns, lr=lr)
+        self.offsets = positions.new_zeros(*angles.shape, *template.shape, requires_grad=True)
+        self._positions, self._angles = positions.clone().requires_grad_(), angles.requires_grad_()
+        self._adam = toolkit.Adam(self.offsets, self._positions, self._angles, lr=lr)
 
     @property
     def points(self) -> Tensor:
-        objects = (self._template + self.offsets) @ about_axis(2, self._turns) + self._places
+        objects = (self._template + self.offsets) @ about_axis(2, self._angles) + self._positions
         cloud = torch.cat([self._clean, objects.flatten(1, 2)], 1)
         return self._threat.project(self._clean, cloud) + (cloud - cloud.detach())
 
@@ -66,33 +66,33 @@ def objects(
     steps: PositiveInt = 500,
     lr: PositiveFloat = 0.01,
 ) -> Tensor:
-    """Add a few small airplanes near the surface, bent as little as will fool the model.
+    """Add a few small airplanes near the surface, deformed as little as possible.
 
     The airplane is robench's own, of six strokes; the authors take one of ModelNet's.
 
     Args:
-        objects: How many.
-        size: The points in each; fewer if the threat allows no more.
-        radius: An object's size.
-        surface_weight: The weight of the squared Chamfer distance beside the bending (mu).
-        rounds: Bisections of the penalty's weight.
-        steps: Adam steps in each round.
-        lr: Adam's rate.
+        objects: The number of objects.
+        size: The number of points in each, reduced if the threat allows fewer.
+        radius: The radius of an object.
+        surface_weight: The weight of the squared Chamfer distance relative to the deformation (mu).
+        rounds: The number of binary search steps on the penalty's weight.
+        steps: The number of Adam steps in each round.
+        lr: Adam's learning rate.
     """
-    clean, (objects, size) = batch.points, shares(threat, objects, size)
+    clean, (objects, size) = batch.points, allowed_groups(threat, objects, size)
     if not size:
         return clean
-    places = critical_clusters(model, batch, threat, objects, size).mean(2, keepdim=True)
-    template, placings = radius * airplane(size).to(clean), []
+    positions = critical_clusters(model, batch, threat, objects, size).mean(2, keepdim=True)
+    template, optimisers = radius * airplane(size).to(clean), []
 
-    def begin() -> _Placing:
-        turns = 2 * torch.pi * batch.draws.uniform(objects)
-        placings.append(_Placing(threat, clean, template, places, turns, lr))
-        return placings[-1]
+    def begin() -> _ObjectOptimiser:
+        angles = 2 * torch.pi * batch.draws.uniform(objects)
+        optimisers.append(_ObjectOptimiser(threat, clean, template, positions, angles, lr))
+        return optimisers[-1]
 
     def penalty(cloud: Tensor) -> Tensor:
         surface = toolkit.gaps(cloud[:, clean.shape[1] :], clean).square().mean(1)
-        return placings[-1].offsets.flatten(1).norm(dim=1) + surface_weight * surface
+        return optimisers[-1].offsets.flatten(1).norm(dim=1) + surface_weight * surface
 
     aim = toolkit.Aim.of(batch, threat)
     return toolkit.minimise(

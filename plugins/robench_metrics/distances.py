@@ -7,25 +7,25 @@ from robench import Clouds, Verdicts, about, toolkit
 
 @about(summary="median")
 def l2(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> Tensor:
-    """The norm of the whole perturbation."""
+    """The L2 norm of the whole perturbation."""
     return toolkit.l2(clean.double(), attacked)
 
 
 @about(summary="median", shown="never")
 def linf(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> Tensor:
-    """The largest move of a coordinate."""
+    """The largest change of a coordinate."""
     return toolkit.linf(clean.double(), attacked)
 
 
 @about(summary="median", shown="unbounded")
 def chamfer(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> Tensor:
-    """The mean unsquared nearest distance, both directions added."""
+    """The mean unsquared distance to the nearest neighbour, summed over both directions."""
     return toolkit.chamfer(clean.double(), attacked)
 
 
 @about(summary="median", shown="never")
 def hausdorff(clean: Tensor, attacked: Clouds, verdicts: Verdicts) -> Tensor:
-    """The largest nearest distance, in either direction."""
+    """The largest distance to the nearest neighbour, in either direction."""
     return toolkit.hausdorff(clean.double(), attacked)
 
 

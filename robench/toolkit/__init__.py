@@ -5,7 +5,7 @@ from robench.tensors.networks import frozen_copy, logits_of
 from robench.tensors.normals import estimate_normals
 from robench.threats import builtin
 from robench.threats.geometry import closest, gaps, offsets
-from robench.toolkit.aim import Aim, lead, likeliest_rivals, log_odds, margin
+from robench.toolkit.aim import Aim, log_odds, logit_difference, margin, top_wrong_classes
 from robench.toolkit.ascent import Best, aim_gradient, ascend, gradient_norms, loss_gradient
 from robench.toolkit.budget import (
     admitted,
@@ -56,10 +56,9 @@ __all__ = [
     "gradient_norms",
     "hausdorff",
     "l2",
-    "lead",
-    "likeliest_rivals",
     "linf",
     "log_odds",
+    "logit_difference",
     "logits_of",
     "loss_gradient",
     "margin",
@@ -79,6 +78,7 @@ __all__ = [
     "tangential",
     "to_neighbours",
     "top_points",
+    "top_wrong_classes",
     "total_shift",
     "typical_step",
     "wilson_interval",

@@ -1,4 +1,4 @@
-"""What an attack is after, and the losses that measure how near it is."""
+"""The goal of an attack, untargeted or targeted, and the losses for it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,27 +17,27 @@ def _own_and_others(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def margin(logits: Tensor, labels: Tensor) -> Tensor:
-    """The best wrong logit minus the true one: positive once the model is fooled."""
+    """The largest wrong logit minus the true one. It is positive once the model is fooled."""
     own, others = _own_and_others(logits, labels)
     return others.amax(1) - own
 
 
-def lead(logits: Tensor, rivals: Tensor, labels: Tensor) -> Tensor:
-    """Each sample's logit for its rival class, minus the true one."""
-    return _own_and_others(logits, rivals)[0] - _own_and_others(logits, labels)[0]
+def logit_difference(logits: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
+    """Each sample's logit for its target class, minus that for its true class."""
+    return _own_and_others(logits, targets)[0] - _own_and_others(logits, labels)[0]
 
 
-def likeliest_rivals(logits: Tensor, labels: Tensor, most: int) -> Tensor:
-    """Each sample's wrong classes `[up to most, B]`, the likeliest first."""
+def top_wrong_classes(logits: Tensor, labels: Tensor, count: int) -> Tensor:
+    """Each sample's most likely wrong classes, the most likely first: `[up to count, B]`."""
     others = _own_and_others(logits, labels)[1]
-    return others.topk(max(0, min(most, others.shape[1] - 1))).indices.T
+    return others.topk(max(0, min(count, others.shape[1] - 1))).indices.T
 
 
 def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
-    """The log-odds against the true class; its softplus is the cross-entropy.
+    """The log-odds against the true class. Their softplus is the cross-entropy.
 
-    Its gradient points where the cross-entropy's does, but does not round to zero when the model
-    is confident.
+    The gradient has the direction of the cross-entropy's, but does not round to zero when the
+    model is confident.
     """
     own, others = _own_and_others(logits, labels)
     return others.logsumexp(1) - own
@@ -45,11 +45,13 @@ def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Aim:
-    """Any wrong class, or under a targeted threat each sample's target. Methods give `[B]`.
+    """An attack's goal: any wrong class, or under a targeted threat each sample's target class.
+
+    Its methods map logits to one loss for each sample, and serve both cases.
 
     Attributes:
         classes: The true classes, or the targets.
-        sign: 1 to leave `classes`, and -1 to reach them.
+        sign: 1 if untargeted, and -1 if targeted.
     """
 
     classes: Tensor
@@ -63,17 +65,17 @@ class Aim:
         return Aim(self.classes[samples], self.sign)
 
     def margin(self, logits: Tensor) -> Tensor:
-        """To raise: positive once the aim is reached."""
+        """The margin, to be maximised. It is positive once the goal is reached."""
         return self.sign * margin(logits, self.classes)
 
     def log_odds(self, logits: Tensor) -> Tensor:
-        """To raise: the cross-entropy's direction, without its vanishing gradient."""
+        """To be maximised: like the cross-entropy, but its gradient does not vanish."""
         return self.sign * log_odds(logits, self.classes)
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
-        """To lower: the target's cross-entropy, or minus the true class's."""
+        """To be minimised: the target's cross-entropy, or minus that of the true class."""
         return -self.sign * softplus(log_odds(logits, self.classes))
 
-    def shortfall(self, logits: Tensor, kappa: float = 0.0) -> Tensor:
-        """To lower: Carlini and Wagner's loss, which is 0 once the margin is `kappa`."""
+    def cw_loss(self, logits: Tensor, kappa: float = 0.0) -> Tensor:
+        """Carlini and Wagner's loss, to be minimised. It is 0 once the margin reaches `kappa`."""
         return (kappa - self.margin(logits)).clamp_min(0)

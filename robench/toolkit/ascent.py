@@ -24,20 +24,20 @@ class Best:
         self.scores = points.new_full((len(points),), -torch.inf)
 
     def offer(self, points: Tensor, scores: Tensor) -> None:
-        """Keep the clouds whose score is higher than any before."""
+        """Keep each cloud whose score is the highest so far for its sample."""
         better = scores > self.scores
         self.points = torch.where(better[:, None, None], points.detach(), self.points)
         self.scores = torch.where(better, scores.detach(), self.scores)
 
     def or_else(self, points: Tensor) -> Tensor:
-        """The best clouds, and these for the samples that have none."""
+        """The best clouds, with `points` for the samples that have none."""
         return torch.where(self.scores.isneginf()[:, None, None], points.detach(), self.points)
 
 
 def loss_gradient(
     model: Callable[[Tensor], Tensor], points: Tensor, labels: Tensor, loss: Loss = log_odds
 ) -> tuple[Tensor, Tensor]:
-    """The logits, and the gradient of each sample's loss: zero where the model gives none."""
+    """The logits, and the gradient of each sample's loss. A non-finite entry becomes zero."""
     points = points.detach().requires_grad_()
     with torch.enable_grad():
         logits = model(points)
@@ -49,13 +49,13 @@ def loss_gradient(
 def aim_gradient(
     model: Model, points: Tensor, aim: Aim, loss: Loss = log_odds
 ) -> tuple[Tensor, Tensor]:
-    """As `loss_gradient`, but towards the aim: down the target's loss, if there is a target."""
+    """Like `loss_gradient`, but under a targeted threat the negative gradient for the target."""
     logits, gradient = loss_gradient(model, points, aim.classes, loss)
     return logits, aim.sign * gradient
 
 
 def gradient_norms(model: Model, batch: Batch) -> Tensor:
-    """The length of each clean point's loss gradient, `[B, N]`."""
+    """The norm of the loss's gradient at each clean point, `[B, N]`."""
     return loss_gradient(model, batch.points, batch.labels)[1].norm(dim=-1)
 
 
@@ -72,23 +72,24 @@ def ascend(
     loss: Loss = log_odds,
     steer: Steer | None = None,
 ) -> Tensor:
-    """Take steepest steps, project each, and return the cloud that had the best margin.
+    """Run projected gradient ascent (PGD), and return the iterate with the largest margin.
 
-    On a random model that would pick the luckiest draw, so there the last cloud is returned.
+    On a random model that margin would reflect a lucky draw, so the last iterate is returned.
 
     Args:
         model: The model to fool.
         batch: The clean samples.
-        threat: The limits; not `unbounded`.
-        steps: All are taken: a cloud on the decision boundary would survive no defense.
-        step_size: Each step's length, as a share of the budget.
-        start: Where to begin, in place of the clean cloud.
+        threat: The limits. It may not be `unbounded`.
+        steps: The number of steps. All are taken, even after a success, since any defense would
+            undo a cloud that is just past the decision boundary.
+        step_size: The length of a step, as a fraction of the budget.
+        start: The clouds to start from, by default the clean ones.
         movable: A bool mask `[B, N]` of the points that may move. Under a `moved` limit the
             default is the points with the largest gradient at the start.
         constrain: The attack's own constraint, applied before each projection.
-        loss: What to raise; under a targeted threat, what to lower for the target.
-        steer: From the clouds to their logits and the way to go, in place of the loss's gradient.
-            If it gives None for the logits, the last cloud is returned.
+        loss: The loss to maximise. Under a targeted threat it is minimised for the target class.
+        steer: A function from the clouds to their logits and an ascent direction, to use instead
+            of the loss's gradient. If its logits are None, the last iterate is returned.
     """
     clean, aim = batch.points, Aim.of(batch, threat)
     steer = steer or partial(aim_gradient, model, aim=aim, loss=loss)

@@ -1,4 +1,4 @@
-"""The samples that an attack is handed."""
+"""The samples that an attack receives."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ class Batch:
     Attributes:
         points: float32 `[B, N, 3]`.
         labels: The true classes `[B]`, as indices into the model's logits.
-        targets: A fixed wrong class for each sample, for attacks that aim at one.
+        targets: A fixed wrong class for each sample, for targeted attacks.
         ids: The samples' names.
         draws: Each sample's own random stream.
         given_normals: The dataset's normals, if it has them; use `normals`.
@@ -39,7 +39,7 @@ class Batch:
         return len(self.ids)
 
     def __getitem__(self, samples: Any) -> "Batch":
-        """Narrow to some samples, by slice, indices or bool mask. Narrow the model alike."""
+        """Select samples by slice, indices or bool mask. Index the model in the same way."""
         rows = positions(samples, len(self))
         return Batch(
             self.points[rows],

@@ -1,4 +1,4 @@
-"""Adam, plain and within a threat."""
+"""Adam, with and without a projection into a threat."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from robench.toolkit.budget import capped_rate, feasible_gradient
 
 
 class Adam:
-    """Torch's fused Adam, without the second that `torch.optim.Adam` takes to import a compiler.
+    """Torch's fused Adam. Unlike `torch.optim.Adam`, it spends no time importing the compiler.
 
     It changes the tensors in place. `lr` may be set between steps.
     """
@@ -28,12 +28,12 @@ class Adam:
         self._steps = [each.new_zeros((), dtype=torch.float32) for each in tensors]
 
     def descend(self, losses: Tensor) -> None:
-        """Step down the gradient of these losses."""
+        """Take a step that lowers these losses."""
         self.step(*torch.autograd.grad(losses.sum(), self._tensors, materialize_grads=True))
 
     @torch.no_grad()
     def step(self, *gradients: Tensor) -> None:
-        """Step against these gradients, one for each tensor."""
+        """Take a step with these gradients, one for each tensor."""
         adam(
             self._tensors,
             [each.contiguous() for each in gradients],
@@ -53,13 +53,13 @@ class Adam:
 
 
 class ProjectedAdam:
-    """Holds `points`, which each `step` moves to lower a loss, within the threat.
+    """Adam on the clouds `points`, which are projected into the threat after each step.
 
     Args:
         threat: The limits.
         clean: The clean clouds.
-        start: Where to begin. Rows past the clean ones are added points, and then only those move.
-        lr: Adam's rate; less if one step would overshoot the budget.
+        start: The first clouds. If they have added points, only those move.
+        lr: The learning rate. It is lowered if one step would exceed the budget.
         constrain: The attack's own constraint, applied before each projection.
     """
 
@@ -80,7 +80,7 @@ class ProjectedAdam:
 
     @classmethod
     def near(cls, batch: Batch, threat: Threat, **settings: Any) -> "ProjectedAdam":
-        """Start a hair away from the clean clouds, where a distance has a gradient."""
+        """Start from the clean clouds plus tiny noise, so that a distance has a gradient."""
         start = batch.points + 1e-7 * batch.draws.normal(*batch.points.shape[1:])
         return cls(threat, batch.points, start, **settings)
 

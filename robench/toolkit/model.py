@@ -1,4 +1,4 @@
-"""The metered model that an attack is handed."""
+"""The model that an attack receives, which counts its passes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,20 +15,20 @@ from robench.tensors.clouds import Clouds, NotCloudsError
 from robench.tensors.draws import positions
 
 Samples = NDArray[np.int64]
-# From clouds, and whose they are, to logits.
+# Maps clouds, and the index of the sample that each belongs to, to logits.
 Oracle = Callable[[Clouds, Samples], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`model(points)` gives logits `[B, classes]`, and is counted.
+    """`model(points)` returns logits `[B, classes]`. Each sample's passes are counted.
 
     Row `b` of a call belongs to sample `b`. An attack that declares the access `scores` gets no
-    gradients; with `labels` it gets one-hot rows; with `none` it may not call at all.
+    gradients; with `labels` it gets one-hot rows; with `none` it may not call the model.
 
     Attributes:
         is_random: Whether two calls on one cloud can differ, as when its points are shuffled.
-        repeats: The draws whose logits one call averages, each a pass of its own (EOT).
+        repeats: The number of random draws that one call averages (EOT). Each counts as a pass.
     """
 
     is_random: bool
@@ -44,7 +44,7 @@ class Model:
         return len(self._samples)
 
     def __getitem__(self, samples: Any) -> "Model":
-        """Narrow to some samples, by slice, indices (which may repeat) or bool mask."""
+        """Select samples by slice, indices (which may repeat) or bool mask."""
         chosen = self._samples[positions(samples, len(self))]
         return replace(self, _samples=chosen)
 
@@ -86,7 +86,7 @@ class Model:
         return logits
 
     def _recognise(self, clouds: Clouds) -> Samples:
-        """Whose clouds these are, when an attack passes some without narrowing the model."""
+        """Match each cloud to its nearest clean sample, when an attack passes only some samples."""
         rows = min(clouds.points.shape[1], self._clean.shape[1])
         asked = clouds.filled().detach()[:, :rows].flatten(1).float()
         clean = self._clean[self._samples, :rows].flatten(1)

@@ -1,4 +1,4 @@
-"""Each point's distance from its own cloud."""
+"""Distances from each point to its neighbours in the same cloud, and tangent planes."""
 
 import torch
 from torch import Tensor
@@ -7,20 +7,20 @@ from robench import ops
 
 
 def to_neighbours(points: Tensor, k: int) -> Tensor:
-    """The vectors from each point to its `k` nearest others: `[B, N, k, 3]`."""
+    """The vectors from each point to its `k` nearest neighbours: `[B, N, k, 3]`."""
     fixed = points.detach().float()
     return ops.gather(points, ops.knn(fixed, fixed, k + 1)[..., 1:]) - points[:, :, None]
 
 
 def spread(points: Tensor, k: int, *, squared: bool = True) -> Tensor:
-    """Each point's mean distance to its `k` nearest others, `[B, N]`; 0 for a lone point."""
+    """Each point's mean distance to its `k` nearest neighbours, `[B, N]`, or 0 if it has none."""
     vectors = to_neighbours(points, k)
     distances = vectors.square().sum(-1) if squared else torch.linalg.vector_norm(vectors, dim=-1)
     return distances.sum(-1) / max(1, distances.shape[-1])
 
 
 def outliers(spreads: Tensor, alpha: float) -> Tensor:
-    """A mask of the values over `alpha` unbiased standard deviations above their cloud's mean."""
+    """A mask of the values more than `alpha` standard deviations above their cloud's mean."""
     if spreads.shape[1] < 2:
         return torch.zeros_like(spreads, dtype=torch.bool)
     # Where all spreads are equal, their mean can round to just under them.
@@ -29,5 +29,5 @@ def outliers(spreads: Tensor, alpha: float) -> Tensor:
 
 
 def tangential(vectors: Tensor, normals: Tensor) -> Tensor:
-    """The part of each vector that lies in its point's tangent plane."""
+    """The component of each vector that lies in its point's tangent plane."""
     return vectors - (vectors * normals).sum(-1, keepdim=True) * normals

@@ -1,4 +1,4 @@
-"""Greedy search by queries."""
+"""A greedy black-box search, as in SimBA."""
 
 import torch
 from torch import Tensor
@@ -11,32 +11,32 @@ from robench.toolkit.model import Model
 
 @torch.no_grad()
 def probe(model: Model, batch: Batch, threat: Threat, index: Tensor, moves: Tensor) -> Tensor:
-    """Try moves in turn, forward and then backward, and keep each that raises the margin.
+    """Try each move and then its opposite, and keep those that raise the margin.
 
     A sample ends at its first success, or when its moves or its `queries` run out.
 
     Args:
-        model: The model; its scores are enough.
+        model: The model. Only its scores are used.
         batch: The clean samples.
-        threat: The limits, onto which each try is projected.
+        threat: The limits, into which each candidate is projected.
         index: The point that each move is for, `[B, K]`.
         moves: The moves `[B, K, 3]`. Those of zero length cost no query.
     """
     clean, aim = batch.points, Aim.of(batch, threat)
     points, margins = clean.clone(), aim.margin(model(clean))
-    for turn in range(index.shape[1]):
-        untried = moves[:, turn].any(-1)
+    for step in range(index.shape[1]):
+        untried = moves[:, step].any(-1)
         for sign in (1, -1):
-            playing = (margins <= 0) & (model.passes < (threat.queries or torch.inf))
-            if not playing.any():
+            active = (margins <= 0) & (model.passes < (threat.queries or torch.inf))
+            if not active.any():
                 return points
-            if not len(rows := (playing & untried).nonzero()[:, 0]):
+            if not len(rows := (active & untried).nonzero()[:, 0]):
                 break
-            tries = points[rows]
-            tries[torch.arange(len(rows)), index[rows, turn]] += sign * moves[rows, turn]
-            tries = threat.project(clean[rows], tries)
-            found = aim[rows].margin(model[rows](tries))
+            candidates = points[rows]
+            candidates[torch.arange(len(rows)), index[rows, step]] += sign * moves[rows, step]
+            candidates = threat.project(clean[rows], candidates)
+            found = aim[rows].margin(model[rows](candidates))
             better = found > margins[rows]
-            points[rows[better]], margins[rows[better]] = tries[better], found[better]
+            points[rows[better]], margins[rows[better]] = candidates[better], found[better]
             untried[rows[better]] = False
     return points

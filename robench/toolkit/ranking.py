@@ -10,6 +10,6 @@ from robench.toolkit.model import Model
 
 @runtime_checkable
 class Ranking(Protocol):
-    """As an option's type: a function from a model and a batch to scores `[B, N]`, or its name."""
+    """The type of an option that takes a ranking: `(model, batch) -> scores [B, N]`, or a name."""
 
     def __call__(self, model: Model, batch: Batch) -> Tensor: ...

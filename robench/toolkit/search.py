@@ -12,7 +12,7 @@ from robench.toolkit.model import Model
 
 
 class Optimiser(Protocol):
-    """What `ProjectedAdam` has: clouds, and a step that lowers losses computed from them."""
+    """The interface of `ProjectedAdam`: clouds, and a step that lowers losses computed on them."""
 
     @property
     def points(self) -> Tensor: ...
@@ -29,14 +29,14 @@ def search_weight(
     most: float,
     first: float | None = None,
 ) -> Tensor:
-    """Bisect each sample's weight: up after a success, down after a failure.
+    """Binary search on each sample's penalty weight: up after a success, down after a failure.
 
     Args:
-        attempt: From weights `[B]` to clouds, and whether each fools the model.
+        attempt: A function from weights `[B]` to clouds and whether each fools the model.
         clean: What is returned for a sample with no success.
-        distance: Of the successes, the one with the least `distance(clean, cloud)` is returned.
+        distance: Of the successes, the one with the smallest `distance(clean, cloud)` is returned.
         rounds: The number of attempts.
-        most: The largest weight; the least is 0. If infinite, weights double until one fails.
+        most: The largest weight. If it is infinite, the weight doubles until an attempt fails.
         first: The first weight; by default the middle.
     """
     best = Best(clean)
@@ -63,20 +63,20 @@ def minimise(
     most: float,
     loss: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
-    """Carlini and Wagner's search: lower `loss + weight * distance`, and bisect the weight.
+    """The C&W attack: minimise `loss + weight * distance`, with a binary search on the weight.
 
-    Of all iterates that succeed, the one of least distance is returned; without one, the last.
+    It returns the successful iterate with the smallest distance, or else the last iterate.
 
     Args:
         model: The model to fool.
         aim: What counts as success.
-        begin: Gives a fresh optimiser, such as a `ProjectedAdam`, for each round.
-        distance: From clouds to the penalty `[B]`.
+        begin: Returns a new optimiser, such as a `ProjectedAdam`, for each round.
+        distance: A function from clouds to the penalty `[B]`.
         rounds: The number of weights that are tried.
-        steps: The steps of each round.
+        steps: The number of steps in each round.
         first: The first weight.
         most: The largest weight, or infinity.
-        loss: From logits to what is lowered; by default the aim's `shortfall`.
+        loss: A function from logits to the loss to minimise, by default `aim.cw_loss`.
     """
     optimiser = begin()
     best = Best(optimiser.points)
@@ -90,7 +90,7 @@ def minimise(
             success = aim.margin(logits) > 0
             best.offer(points, torch.where(success, -penalty, -torch.inf))
             fooled |= success
-            optimiser.step((loss or aim.shortfall)(logits) + weights * penalty)
+            optimiser.step((loss or aim.cw_loss)(logits) + weights * penalty)
         return fooled
 
     _bisect(succeeds, torch.full_like(best.scores, first), most, rounds)

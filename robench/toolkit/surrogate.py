@@ -1,4 +1,4 @@
-"""The type of an option that names a victim of the attack's own."""
+"""The type of an option that names an attack's surrogate model."""
 
 from typing import Protocol, runtime_checkable
 
@@ -7,6 +7,6 @@ from torch import nn
 
 @runtime_checkable
 class Surrogate(Protocol):
-    """As an option's type: a function that returns a network, or a victim's name."""
+    """The type of an option that takes a victim's name, or a function that returns a network."""
 
     def __call__(self) -> nn.Module: ...

@@ -30,7 +30,9 @@ def test_apgd_reviews_its_step_where_the_paper_does():
     assert list(checkpoints(100)) == [22, 41, 57, 70, 80, 87, 93, 99]
 
 
-@pytest.mark.parametrize("attack", ["apgd:steps=10", "apgd:steps=10,loss=rivals", "auto-brief"])
+@pytest.mark.parametrize(
+    "attack", ["apgd:steps=10", "apgd:steps=10,loss=targeted-dlr", "auto-brief"]
+)
 @pytest.mark.parametrize("threat", ["linf=0.1", "l2=0.4"])
 def test_it_fools_exactly_what_the_budget_reaches(attack, threat):
     data = blobs([0.098, -0.098, 0.102, -0.102], [1, 0, 1, 0])
@@ -58,6 +60,7 @@ def test_auto_reaches_a_class_that_the_cross_entropy_hides():
         ("added=1,hausdorff=0.09,moved=0", 0, False),
     ],
 )
+@pytest.mark.slow
 def test_auto_adds_and_drops_what_it_must_behind_a_max_pool(threat, label, reached):
     points = blobs([0.0], [0]).points
     points[0, :3, 0] = [0.6, 0.62, 0.64] if label else [0.3, 0.35, 0.4]
@@ -67,6 +70,7 @@ def test_auto_adds_and_drops_what_it_must_behind_a_max_pool(threat, label, reach
 
 
 @pytest.mark.parametrize(("attack", "most"), [("auto", 2000), ("auto-brief", 200)])
+@pytest.mark.slow
 def test_it_keeps_to_its_passes_with_eot_and_every_kind_of_change(attack, most):
     def jitter(points, draws):
         return points + 1e-4 * draws.normal(*points.shape[1:])

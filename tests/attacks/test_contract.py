@@ -24,6 +24,8 @@ ATTACKS = {
     attack.name: robench.use(attack.name, **{k: v for k, v in BRIEF.items() if k in attack.options})
     for attack in Catalog(Plugins()).all("attack")
 }
+QUICK = {"corrupt-drop-local", "l3a", "pgd", "random", "saliency-drop", "xiang-add"}
+NAMES = [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in ATTACKS]
 THREATS = [
     "linf=0.002",
     "shift=0.01,moved=3",
@@ -53,7 +55,7 @@ def summary(results):
     return results.samples().groupby("threat")[columns].sum().reset_index()
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", NAMES)
 def test_it_keeps_to_any_threat_or_says_why_not(name):
     results = run(attacks=[ATTACKS[name]], threats=THREATS, limit=3)
     table = results.table()
@@ -67,7 +69,7 @@ def test_it_keeps_to_any_threat_or_says_why_not(name):
         )
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", NAMES)
 def test_it_gives_the_same_clouds_at_any_batch_size(name):
     one, many = (
         verdicts(run(attacks=[ATTACKS[name]], threats=OPEN, limit=3, batch_size=n)) for n in (1, 3)
@@ -76,7 +78,7 @@ def test_it_gives_the_same_clouds_at_any_batch_size(name):
     pd.testing.assert_frame_equal(one, many, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("size", [1, 5])
 def test_it_takes_a_cloud_that_is_one_point(name, size):
     data = blobs([0.05, -0.05], [1, 0], size=size)
@@ -86,7 +88,7 @@ def test_it_takes_a_cloud_that_is_one_point(name, size):
     assert results.table().violations.sum() == 0
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", NAMES)
 def test_it_works_through_a_defense(name):
     results = run(
         attacks=[ATTACKS[name]],

@@ -100,9 +100,9 @@ def test_curvature_is_zero_on_a_plane_and_half_the_chord_on_a_sphere():
     )
 
 
-@pytest.mark.parametrize("most_for_dense", [0, 1500])
-def test_aofs_basis_spans_scipys_lowest_frequencies(most_for_dense, monkeypatch):
-    monkeypatch.setattr("robench_attacks.aof._MOST_FOR_DENSE", most_for_dense)
+@pytest.mark.parametrize("max_for_dense", [0, 1500])
+def test_aofs_basis_spans_scipys_lowest_frequencies(max_for_dense, monkeypatch):
+    monkeypatch.setattr("robench_attacks.aof._MAX_FOR_DENSE", max_for_dense)
     squares = cdist(CLOUD, CLOUD, "sqeuclidean")
     near = squares.argsort(1).argsort(1) < 8
     vectors = np.linalg.eigh(laplacian(np.exp(-squares) * (near | near.T)))[1][:, :10]
@@ -117,6 +117,7 @@ def test_clusters_are_the_dense_groups_with_their_borders():
     assert found[1][:, 0].min() > 4
 
 
+@pytest.mark.slow
 def test_an_autoencoder_trains_and_serves_advpc(tmp_path):
     out = tmp_path / "own.safetensors"
     arguments = ["train", "-a", "advpc", "-d", "shapes:per_class=2,points=64", "--out", str(out)]

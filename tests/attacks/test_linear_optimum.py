@@ -51,7 +51,7 @@ def offsets(attack, threat, lead, tmp_path):
 
 CASES = [
     *(("pgd", threat, 0.01) for threat in BEST_FALL if "total" not in threat),
-    ("pgd:travel=20", "total_shift=0.1", 0.01),
+    ("pgd:step_size=0.4", "total_shift=0.1", 0.01),
     *(("gp", threat, 0.001) for threat in BEST_FALL if "total" not in threat),
     *(("nudge", threat, 0.001) for threat in BEST_FALL if "total" not in threat),
     ("nudge:points=1", "total_shift=0.1", 0.001),
@@ -61,12 +61,14 @@ CASES = [
 
 
 @pytest.mark.parametrize(("attack", "threat", "tolerance"), CASES)
+@pytest.mark.slow
 def test_a_budget_is_spent_on_the_known_optimum(attack, threat, tolerance, tmp_path):
     fall = -(offsets(attack, threat, 1.0, tmp_path) * WEIGHTS).sum((1, 2))
     assert (fall / BEST_FALL[threat]).tolist() == pytest.approx([1, 1], abs=tolerance)
 
 
 @pytest.mark.parametrize("threat", BEST_FALL)
+@pytest.mark.slow
 def test_the_chamfer_attack_succeeds_where_only_the_optimum_does(threat, tmp_path):
     lead = (0.97 if "total" in threat else 0.99) * float(BEST_FALL[threat])
     assert (-(offsets("chamfer", threat, lead, tmp_path) * WEIGHTS).sum((1, 2)) > lead).all()

@@ -48,11 +48,13 @@ def test_l3as_local_set_is_the_top_points_and_their_neighbours(neighbourhood):
     assert set(mask[0].nonzero()[:, 0].tolist()) == {*centres, *np.concatenate(near)}
 
 
+@pytest.mark.slow
 def test_l3a_moves_only_its_local_set(attack_shapes):
     assert attack_shapes("l3a:m=3,n=5,steps=20", "l2=0.5").samples.moved.between(1, 18).all()
     assert (attack_shapes("l3a:m=3,n=5,steps=20,local=false", "l2=0.5").samples.moved > 100).all()
 
 
+@pytest.mark.slow
 def test_withdrawing_frees_budget(attack_shapes):
     spent = {
         pwa: attack_shapes(f"l3a:steps=60,budget=0.00001,pwa={pwa}", "unbounded").samples.l2
@@ -61,17 +63,20 @@ def test_withdrawing_frees_budget(attack_shapes):
     assert (spent[True] < 0.9 * spent[False]).all()
 
 
+@pytest.mark.slow
 def test_gradient_projection_stays_near_the_surface(attack_shapes, shapes):
     offsets = attack_shapes("gp:thickness=0.002", "l2=1").offsets.numpy()
     assert np.abs((offsets * shapes.normals).sum(-1)).max() < 0.002 + 1e-6
     assert np.linalg.norm(offsets, axis=-1).max() > 0.02
 
 
+@pytest.mark.slow
 def test_nudge_moves_few_points(attack_shapes):
     assert attack_shapes("nudge:points=7,steps=10", "l2=0.5").samples.moved.tolist() == [7] * 4
     assert attack_shapes("nudge:steps=10", "moved=3").samples.moved.tolist() == [3] * 4
 
 
+@pytest.mark.slow
 def test_pgd_fools_pointnet_where_noise_does_not(attack_shapes):
     assert not attack_shapes("pgd", "l2=1").samples.robust.any()
     assert not attack_shapes("random", "l2=1").samples.success.any()

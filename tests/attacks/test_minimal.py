@@ -41,11 +41,14 @@ def test_it_finds_the_nearest_class_where_that_is_not_the_likeliest():
 
     data = robench.Dataset("origin", np.zeros((1, 1, 3)), [0])
     matrix = {"dataset": data, "victims": [ThreeWay()], "threats": ["unbounded"]}
-    samples = run(**matrix, attacks=["minimal:passes=150,rivals=0", "minimal:passes=150"]).samples()
+    samples = run(
+        **matrix, attacks=["minimal:passes=150,target_classes=0", "minimal:passes=150"]
+    ).samples()
     assert samples.l2.tolist() == pytest.approx([1, 0.4], rel=0.01)
     assert samples.forward_passes.tolist() == [150, 150]
 
 
+@pytest.mark.slow
 def test_on_a_random_model_its_clouds_fool_fresh_draws():
     matrix = {"dataset": blobs([0.2] * 6, [1] * 6), "victims": [FirstPoints()], "draws": 51}
     samples = run(**matrix, attacks=["minimal:passes=300"], threats=["unbounded"]).samples()

@@ -1,6 +1,7 @@
 """What each attack is known for, on a trained PointNet."""
 
 import numpy as np
+import pytest
 import torch
 from scipy.spatial.distance import pdist
 
@@ -17,6 +18,7 @@ def margins(network, clouds, shapes):
     return toolkit.margin(network(clouds), labels)
 
 
+@pytest.mark.slow
 def test_knn_survives_sor_better_than_plain_perturbation(attack_shapes):
     plain = attack_shapes("xiang:rounds=1,steps=50", "unbounded")
     knn = attack_shapes("knn:steps=80,lr=0.003", "unbounded")
@@ -34,11 +36,13 @@ def test_knn_moves_no_point_into_the_shape(attack_shapes, shapes):
     assert heights.max() > 0.02
 
 
+@pytest.mark.slow
 def test_jgba_survives_sor_better_than_ascent_on_the_bare_loss(attack_shapes):
     joint, plain = (attack_shapes(a, "shift=0.06") for a in ("jgba:steps=20", "si-adv"))
     assert joint.behind_sor.success.sum() > plain.behind_sor.success.sum()
 
 
+@pytest.mark.slow
 def test_si_adv_stays_in_the_tangent_plane(attack_shapes):
     def normal_share(attacked):
         heights = (attacked.offsets * toolkit.estimate_normals(attacked.clean)).sum(-1)
@@ -50,12 +54,14 @@ def test_si_adv_stays_in_the_tangent_plane(attack_shapes):
     assert (sliding < 0.5 * free).all()
 
 
+@pytest.mark.slow
 def test_kim_moves_few_points(attack_shapes):
     samples = attack_shapes("kim:steps=125,lr=0.02", "unbounded").samples
     assert samples.success.all()
     assert samples.moved.between(1, 80).all()
 
 
+@pytest.mark.slow
 def test_added_points_fool_it_from_near_the_surface(attack_shapes):
     attacked = attack_shapes("xiang-add:points=256,rounds=1,steps=50", "unbounded")
     assert attacked.samples.success.sum() >= 3
@@ -63,6 +69,7 @@ def test_added_points_fool_it_from_near_the_surface(attack_shapes):
     assert toolkit.gaps(attacked.points[:, 512:], attacked.clean).mean() < 0.03
 
 
+@pytest.mark.slow
 def test_added_clusters_are_tighter_than_independent_points(attack_shapes):
     def diameter(attack):
         groups = attack_shapes(f"{attack}:rounds=1,steps=30", "added=60").points[:, 512:]
@@ -71,6 +78,7 @@ def test_added_clusters_are_tighter_than_independent_points(attack_shapes):
     assert diameter("xiang-clusters") < 0.4 * diameter("xiang-add")
 
 
+@pytest.mark.slow
 def test_added_objects_keep_their_shape(attack_shapes):
     attacked = attack_shapes("xiang-objects:rounds=1,steps=30", "unbounded")
     template = pdist(0.3 * airplane(64))
@@ -78,6 +86,7 @@ def test_added_objects_keep_their_shape(attack_shapes):
         assert np.corrcoef(pdist(each), template)[0, 1] > 0.95
 
 
+@pytest.mark.slow
 def test_dropping_salient_points_hurts_more_than_dropping_random_ones(
     attack_shapes, pointnet, shapes
 ):
@@ -88,6 +97,7 @@ def test_dropping_salient_points_hurts_more_than_dropping_random_ones(
     ).all()
 
 
+@pytest.mark.slow
 def test_geoa3_keeps_the_curvature(attack_shapes, shapes):
     def bending(weight):
         attacked = attack_shapes(
@@ -101,6 +111,7 @@ def test_geoa3_keeps_the_curvature(attack_shapes, shapes):
     assert bending(1) < 0.7 * bending(0)
 
 
+@pytest.mark.slow
 def test_aof_fools_it_on_the_low_frequencies(attack_shapes, pointnet, shapes):
     def low_margins(gamma):
         attacked = attack_shapes(f"aof:rounds=1,steps=15,gamma={gamma}", "shift=0.03")
@@ -110,6 +121,7 @@ def test_aof_fools_it_on_the_low_frequencies(attack_shapes, pointnet, shapes):
     assert low_margins(0.9).mean() > low_margins(0).mean() + 0.5
 
 
+@pytest.mark.slow
 def test_advpc_fools_it_on_the_reconstruction(attack_shapes, pointnet, shapes):
     def rebuilt_margins(gamma):
         attacked = attack_shapes(f"advpc:rounds=1,steps=10,gamma={gamma}", "shift=0.02")
@@ -118,6 +130,7 @@ def test_advpc_fools_it_on_the_reconstruction(attack_shapes, pointnet, shapes):
     assert rebuilt_margins(0.9).mean() > rebuilt_margins(0).mean() + 0.5
 
 
+@pytest.mark.slow
 def test_eotpg_survives_a_turn_better_than_ifgm(attack_shapes, pointnet, shapes):
     def turned_margins(attack):
         points = attack_shapes(attack, "l2=0.7").points

@@ -49,6 +49,7 @@ def test_trainable_layers_under_quick_training(name):
 
 
 @pytest.mark.parametrize("victim", ["pointnet", "pointnet2", "dgcnn", "pointconv"])
+@pytest.mark.slow
 def test_an_attack_on_a_built_in_victim(victim):
     one_shape = {"dataset": "shapes:per_class=1", "limit": 1, "threats": ["l2=0.5"]}
     with fallbacks() as found:

@@ -23,6 +23,7 @@ def test_entries_with_only_l2_verify_and_are_not_compared_by_it():
     assert "budgets" not in tables
 
 
+@pytest.mark.slow
 def test_new_entries_are_compared_by_the_threats_distance(tmp_path):
     board = shutil.copytree(HERE / "board-format-1-shift", tmp_path / "board")
     robench.submit(HERE / "run-format-2-shift", name="new", to=board)

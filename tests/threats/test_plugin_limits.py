@@ -52,6 +52,7 @@ def test_pgd_finds_every_rotation_within_the_budget(results):
     assert samples.yaw.tolist() == pytest.approx([20] * len(NEEDED), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_verdicts(results):
     parallel = run(workers=2, batch_size=3)
     pd.testing.assert_frame_equal(toys.verdicts(parallel), toys.verdicts(results), rtol=1e-5)
@@ -105,6 +106,7 @@ def test_the_referee_enforces_it():
 
 
 @pytest.mark.parametrize("name", ["apgd", "auto-brief", "fgm", "knn", "l3a", "random", "si-adv"])
+@pytest.mark.slow
 def test_other_attacks_stay_within_it(name):
     threats = ["yaw=20", "shift=0.1,roughness=0.01,dropped=2"]
     results = run(attacks=[ATTACKS[name]], threats=threats, limit=2)

@@ -90,6 +90,7 @@ LIMITS = st.fixed_dictionaries(
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(LIMITS, st.integers(0, 99), st.integers(1, 40), st.sampled_from([1e-4, 0.05, 3.0]))
+@pytest.mark.slow
 def test_whatever_is_projected_is_admitted(limits, seed, size, spread):
     threat = Threat(**limits)
     clean, wanted = clouds(seed, size, spread, samples=2)

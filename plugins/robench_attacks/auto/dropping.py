@@ -1,4 +1,4 @@
-"""`auto`'s members for dropping points."""
+"""How `auto` searches when points may be dropped."""
 
 from dataclasses import dataclass
 
@@ -6,77 +6,84 @@ import torch
 from torch import Tensor
 
 from robench import Clouds, Threat, ops, toolkit
-from robench_attacks.auto.field import Field, either
+from robench_attacks.auto.problem import Problem, where
 
-# Each style's weights: of a move to the centre, of one to the nearest kept points, and of the
-# neighbours' scores.
-_STYLES = torch.tensor([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 3.0]])
+# Three variants of a point's saliency, a row each. The columns weight the gain in loss if it moved
+# to the centre, the gain if it moved onto its kept neighbours, and the mean of their gains.
+_VARIANTS = torch.tensor([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 3.0]])
 _NEIGHBOURS, _CANDIDATES = 6, 32
-# The share of the dropped points that a round of mending brings back, and its passes.
-_RESTORED, _ROUND = 0.15, 3
+# Each round of refinement restores this fraction of the dropped points, and then drops as many
+# again in this many passes.
+_RESTORED_FRACTION, _PASSES_PER_ROUND = 0.15, 3
 
 
 @dataclass(frozen=True)
 class Dropping:
-    """Every cloud that it returns keeps to the threat, and lacks `count` points if it may."""
+    """Drops `count` points, or as many of them as the threat's other limits allow."""
 
     threat: Threat
     count: int
-    style_count = len(_STYLES)
+    variant_count = len(_VARIANTS)
 
     def unchanged(self, clean: Tensor) -> Clouds:
         return Clouds.of(clean)
 
-    def climb(self, field: Field, start: Clouds | None, passes: int) -> Clouds:
-        """Drop greedily; or bring some points of the start back and drop anew, time after time."""
-        near = ops.knn(field.clean, field.clean, _CANDIDATES + 1)[..., 1:]
+    def ascend(self, problem: Problem, start: Clouds | None, passes: int) -> Clouds:
+        """Drop points greedily. From a start, repeatedly restore some points and drop others."""
+        neighbours = ops.knn(problem.clean, problem.clean, _CANDIDATES + 1)[..., 1:]
         if start is None:
-            return self._refilled(field, Clouds.of(field.clean), near, passes)
-        best, merit = start, field.slope(start)[0]
-        for _ in range((passes - 1) // (_ROUND + 1)):
-            tried = self._refilled(field, self._restored(field, best), near, _ROUND)
-            found = field.slope(tried)[0]
-            # The best of noisy scores would be the luckiest.
-            better = (found > merit) | field.model.is_random
-            best, merit = either(better, tried, best), found.where(better, merit)
+            return self._drop_greedily(problem, Clouds.of(problem.clean), neighbours, passes)
+        best, score = start, problem.score_and_gradient(start)[0]
+        for _ in range((passes - 1) // (_PASSES_PER_ROUND + 1)):
+            restored = self._restore(problem, best)
+            tried = self._drop_greedily(problem, restored, neighbours, _PASSES_PER_ROUND)
+            found = problem.score_and_gradient(tried)[0]
+            # On a random model, the best score would mostly reflect a lucky draw.
+            better = (found > score) | problem.model.is_random
+            best, score = where(better, tried, best), found.where(better, score)
         return best
 
-    def mutate(self, field: Field, clouds: Clouds) -> Clouds:
-        """Bring some points back, and drop a patch in their place."""
-        restored = self._restored(field, clouds, _RESTORED / 2)
-        centre = ops.gather(field.clean, field.draws.integers(field.clean.shape[1], 1))
-        return self._without(field, restored, -(field.clean - centre).norm(dim=2), 1)
+    def mutate(self, problem: Problem, clouds: Clouds) -> Clouds:
+        """Restore some points, and drop a random patch instead."""
+        restored = self._restore(problem, clouds, _RESTORED_FRACTION / 2)
+        centre = ops.gather(problem.clean, problem.draws.integers(problem.clean.shape[1], 1))
+        return self._drop_highest(problem, restored, -(problem.clean - centre).norm(dim=2), 1)
 
-    def _restored(self, field: Field, clouds: Clouds, share: float = _RESTORED) -> Clouds:
-        lots = field.draws.uniform(field.clean.shape[1]) - clouds.mask.float()
-        back = toolkit.top_points(lots, max(1, round(share * self.count)))
-        return Clouds(field.clean, clouds.mask | back)
+    def _restore(
+        self, problem: Problem, clouds: Clouds, fraction: float = _RESTORED_FRACTION
+    ) -> Clouds:
+        priorities = problem.draws.uniform(problem.clean.shape[1]) - clouds.mask.float()
+        restored = toolkit.top_points(priorities, max(1, round(fraction * self.count)))
+        return Clouds(problem.clean, clouds.mask | restored)
 
-    def _refilled(self, field: Field, clouds: Clouds, near: Tensor, passes: int) -> Clouds:
+    def _drop_greedily(
+        self, problem: Problem, clouds: Clouds, neighbours: Tensor, passes: int
+    ) -> Clouds:
         for left in range(min(passes, self.count), 0, -1):
-            scores = _gains(field, clouds, near, field.slope(clouds)[1])
-            clouds = self._without(field, clouds, scores, left)
+            scores = _gains(problem, clouds, neighbours, problem.score_and_gradient(clouds)[1])
+            clouds = self._drop_highest(problem, clouds, scores, left)
         return clouds
 
-    def _without(self, field: Field, clouds: Clouds, scores: Tensor, parts: int) -> Clouds:
-        """Drop the points that score highest: one of `parts` shares of what may still go."""
+    def _drop_highest(self, problem: Problem, clouds: Clouds, scores: Tensor, parts: int) -> Clouds:
+        """Drop the points that score highest: `1 / parts` of those that may still be dropped."""
         allowed = self.count - (~clouds.mask).sum(1, keepdim=True)
-        places = scores.where(clouds.mask, -torch.inf).argsort(1, descending=True).argsort(1)
-        fewer = Clouds(field.clean, clouds.mask & (places >= -(-allowed // parts)))
+        ranks = scores.where(clouds.mask, -torch.inf).argsort(1, descending=True).argsort(1)
+        fewer = Clouds(problem.clean, clouds.mask & (ranks >= -(-allowed // parts)))
         if not self.threat.drops_affect_distances:
             return fewer
-        return either(toolkit.admitted(self.threat, field.clean, fewer), fewer, clouds)
+        return where(toolkit.admitted(self.threat, problem.clean, fewer), fewer, clouds)
 
 
-def _gains(field: Field, clouds: Clouds, near: Tensor, gradient: Tensor) -> Tensor:
-    """What the loss would gain from each point's removal, taken as a move to where it hides."""
-    clean, kept = field.clean, clouds.mask
-    central, local, shared = _STYLES.to(clean)[field.styles].T[..., None]
-    there = kept.gather(1, near.flatten(1)).view_as(near)
-    weights = (there & (there.cumsum(2) <= _NEIGHBOURS)).float()
+def _gains(problem: Problem, clouds: Clouds, neighbours: Tensor, gradient: Tensor) -> Tensor:
+    """Estimate the gain in loss from dropping each point, by treating that as a move."""
+    clean, kept = problem.clean, clouds.mask
+    to_centre, to_neighbours, smooth = _VARIANTS.to(clean)[problem.variants].T[..., None]
+    is_kept = kept.gather(1, neighbours.flatten(1)).view_as(neighbours)
+    weights = (is_kept & (is_kept.cumsum(2) <= _NEIGHBOURS)).float()
     weights = weights / weights.sum(2, keepdim=True).clamp_min(1)
-    inward = (weights[..., None] * (ops.gather(clean, near) - clean[:, :, None])).sum(2)
+    inward = (weights[..., None] * (ops.gather(clean, neighbours) - clean[:, :, None])).sum(2)
     outward = clean - clean.where(kept[..., None], torch.nan).nanmedian(1, keepdim=True).values
-    gains = local * (gradient * inward).sum(2)
-    gains = gains - central * outward.norm(dim=2) * (gradient * outward).sum(2)
-    return gains + shared * (weights * gains.gather(1, near.flatten(1)).view_as(near)).sum(2)
+    gains = to_neighbours * (gradient * inward).sum(2)
+    gains = gains - to_centre * outward.norm(dim=2) * (gradient * outward).sum(2)
+    of_neighbours = gains.gather(1, neighbours.flatten(1)).view_as(neighbours)
+    return gains + smooth * (weights * of_neighbours).sum(2)

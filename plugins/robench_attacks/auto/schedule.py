@@ -1,4 +1,4 @@
-"""The order of `auto`'s members. It is the same for every kind of change."""
+"""The order in which `auto` runs its members. It is the same for every kind of change."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,78 +6,84 @@ from functools import partial
 from torch import Tensor
 
 from robench import Clouds, toolkit
-from robench_attacks.auto.contest import Contest, Entry
-from robench_attacks.auto.field import Field, Search, either
+from robench_attacks.auto.ensemble import Candidate, Ensemble
+from robench_attacks.auto.problem import NO_TARGET, Problem, Search, where
 
-_OPENING, _HEAT, _FINAL, _WANDER = 25, 10, 50, 40
-_FIRST_RIVALS, _MOST_RIVALS = 10, 40
-# The share of its clean margin that a sample must have lost to get the rest of the passes.
-_NEAR = 0.6
-_MOST_ROUNDS = 8
-
-
-def hold(contest: Contest, search: Search) -> None:
-    """Try everything briefly on every sample, and then at length on those that came near."""
-    field, climb = contest.field, search.climb
-    for style in range(search.style_count):
-        contest.run(climb, _OPENING, style=style)
-    if field.model.bare is not field.model:
-        contest.run(partial(_unaware, search), _OPENING)
-    contest.run(climb, _FINAL, contest.best)
-
-    rivals = _rivals(contest)
-    _race(contest, search, rivals[:_FIRST_RIVALS], finalists=2)
-    if not field.model.is_random:
-        contest.run(partial(_wander, search), _WANDER, contest.best)
-
-    contest.standing &= contest.best.margins >= (1 - _NEAR) * field.aim.margin(contest.clean_logits)
-    for style in range(search.style_count):
-        contest.run(climb, _FINAL, contest.best, style=style)
-    _race(contest, search, rivals[_FIRST_RIVALS:], finalists=2)
-    for turn in range(_MOST_ROUNDS):
-        style = turn % search.style_count
-        rival = rivals[turn // 2] if turn // 2 < len(rivals) else -1
-        fresh = contest.run(climb, _FINAL, style=style if turn % 2 else None, rival=rival)
-        contest.run(climb, _FINAL // 2, fresh, style=fresh.styles, rival=rival)
-        contest.run(climb, _FINAL, contest.best, style=style)
-        if not field.model.is_random:
-            contest.run(partial(_wander, search), _WANDER // 2, contest.best)
+_FIRST_STEPS, _LONG_STEPS, _STEPS_PER_TARGET, _RANDOM_SEARCH_STEPS = 25, 50, 10, 40
+_FIRST_TARGETS, _MAX_TARGETS = 10, 40
+# The target classes that get a long run after the short ones.
+_BEST_TARGETS = 2
+# A sample gets the second stage only if it has lost this fraction of its clean margin.
+_MIN_MARGIN_LOST = 0.6
+_RESTARTS = 8
 
 
-def _rivals(contest: Contest) -> list[Tensor]:
-    """Each sample's wrong classes, the likeliest first; none if it has a target."""
-    aim, logits = contest.field.aim, contest.clean_logits
-    most = _MOST_RIVALS if aim.sign > 0 else 0
-    return list(toolkit.likeliest_rivals(logits.nan_to_num(), aim.classes, most))
+def run_schedule(ensemble: Ensemble, search: Search) -> None:
+    """Run every member briefly on every sample, and then for longer on those nearly fooled."""
+    problem, ascend = ensemble.problem, search.ascend
+    for variant in range(search.variant_count):
+        ensemble.run(ascend, _FIRST_STEPS, variant=variant)
+    if problem.model.bare is not problem.model:
+        ensemble.run(partial(_ascend_without_defense, search), _FIRST_STEPS)
+    ensemble.run(ascend, _LONG_STEPS, ensemble.best)
+
+    targets = _target_classes(ensemble)
+    _try_targets(ensemble, search, targets[:_FIRST_TARGETS])
+    if not problem.model.is_random:
+        ensemble.run(partial(_random_search, search), _RANDOM_SEARCH_STEPS, ensemble.best)
+
+    clean_margins = problem.aim.margin(ensemble.clean_logits)
+    ensemble.active &= ensemble.best.margins >= (1 - _MIN_MARGIN_LOST) * clean_margins
+    for variant in range(search.variant_count):
+        ensemble.run(ascend, _LONG_STEPS, ensemble.best, variant=variant)
+    _try_targets(ensemble, search, targets[_FIRST_TARGETS:])
+    for restart in range(_RESTARTS):
+        variant = restart % search.variant_count
+        target = targets[restart // 2] if restart // 2 < len(targets) else NO_TARGET
+        own = variant if restart % 2 else None
+        fresh = ensemble.run(ascend, _LONG_STEPS, variant=own, target=target)
+        ensemble.run(ascend, _LONG_STEPS // 2, fresh, variant=fresh.variants, target=target)
+        ensemble.run(ascend, _LONG_STEPS, ensemble.best, variant=variant)
+        if not problem.model.is_random:
+            ensemble.run(partial(_random_search, search), _RANDOM_SEARCH_STEPS // 2, ensemble.best)
 
 
-def _race(contest: Contest, search: Search, rivals: list[Tensor], finalists: int) -> None:
-    """A short climb towards each rival, and a long one from those that got furthest."""
-    styles, leaders = contest.best.styles, [contest.nothing] * min(finalists, len(rivals))
-    for rival in rivals:
-        entry = contest.run(search.climb, _HEAT, style=styles, rival=rival)
-        for place, leader in enumerate(leaders):
-            leaders[place], entry = _ordered(leader, entry)
-    for leader in leaders:
-        contest.run(search.climb, _FINAL, leader, style=styles, rival=leader.rivals)
+def _target_classes(ensemble: Ensemble) -> list[Tensor]:
+    """Each sample's wrong classes, the most likely first. A targeted threat needs none."""
+    aim, logits = ensemble.problem.aim, ensemble.clean_logits
+    count = _MAX_TARGETS if aim.sign > 0 else 0
+    return list(toolkit.top_wrong_classes(logits.nan_to_num(), aim.classes, count))
 
 
-def _ordered(first: Entry, second: Entry) -> tuple[Entry, Entry]:
+def _try_targets(ensemble: Ensemble, search: Search, targets: list[Tensor]) -> None:
+    """Take a few steps towards each target class, and continue from the best results."""
+    variants, best = ensemble.best.variants, [ensemble.empty] * min(_BEST_TARGETS, len(targets))
+    for target in targets:
+        candidate = ensemble.run(search.ascend, _STEPS_PER_TARGET, variant=variants, target=target)
+        for rank, other in enumerate(best):
+            best[rank], candidate = _better_and_worse(other, candidate)
+    for start in best:
+        ensemble.run(search.ascend, _LONG_STEPS, start, variant=variants, target=start.targets)
+
+
+def _better_and_worse(first: Candidate, second: Candidate) -> tuple[Candidate, Candidate]:
     swap = second.margins > first.margins
-    return first.improved_by(second, swap), second.improved_by(first, swap)
+    return first.replaced_by(second, swap), second.replaced_by(first, swap)
 
 
-def _unaware(search: Search, field: Field, start: Clouds | None, passes: int) -> Clouds:
-    """Climb on the bare victim, in case the gradient through the defense misleads."""
-    return search.climb(replace(field, model=field.model.bare), start, passes)
+def _ascend_without_defense(
+    search: Search, problem: Problem, start: Clouds | None, passes: int
+) -> Clouds:
+    """Attack the victim alone, in case the gradient through the defense is misleading."""
+    return search.ascend(replace(problem, model=problem.model.bare), start, passes)
 
 
-def _wander(search: Search, field: Field, start: Clouds | None, passes: int) -> Clouds:
-    """Keep each random change that raises the margin. It needs no gradient."""
+def _random_search(search: Search, problem: Problem, start: Clouds | None, passes: int) -> Clouds:
+    """Keep each random change that raises the margin. This needs no gradient."""
     assert start is not None
-    clouds, margins = start, field.margins(start)
+    clouds, margins = start, problem.margins(start)
     for _ in range(passes - 1):
-        tried = search.mutate(field, clouds)
-        found = field.margins(tried)
-        clouds, margins = either(found > margins, tried, clouds), margins.maximum(found)
+        tried = search.mutate(problem, clouds)
+        found = problem.margins(tried)
+        clouds, margins = where(found > margins, tried, clouds), margins.maximum(found)
     return clouds

@@ -20,7 +20,7 @@ def fool_both(
     steps: int,
     lr: float,
 ) -> Tensor:
-    """The nearest iterate that succeeds both as it is and in its `view`, or else the last."""
+    """Return the nearest iterate that succeeds both itself and in its `view`, or else the last."""
     clean, aim = batch.points, toolkit.Aim.of(batch, threat)
     best = toolkit.Best(clean)
     for _ in range(rounds):
@@ -30,5 +30,5 @@ def fool_both(
             other = model(view(adam.points)) if gamma else own
             both = (aim.margin(own) > 0) & (aim.margin(other) > 0)
             best.offer(adam.points, torch.where(both, -toolkit.l2(clean, adam.points), -torch.inf))
-            adam.step(torch.lerp(aim.shortfall(own, kappa), aim.shortfall(other, kappa), gamma))
+            adam.step(torch.lerp(aim.cw_loss(own, kappa), aim.cw_loss(other, kappa), gamma))
     return best.or_else(adam.points)
