@@ -32,10 +32,9 @@ if TYPE_CHECKING:
     from robench.leaderboard.publishing import publish as publish
     from robench.leaderboard.submitting import submit as submit
     from robench.leaderboard.verifying import verify as verify
-    from robench.merging import merge as merge
-    from robench.reports.forecast import Forecast as Forecast
-    from robench.reports.results import Results as Results
-    from robench.reports.results import load as load
+    from robench.runs import Results as Results
+    from robench.runs import load as load
+    from robench.runs import merge as merge
     from robench.tensors.clouds import Clouds as Clouds
     from robench.tensors.devices import find_device as find_device
     from robench.tensors.draws import Draws as Draws
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
     from robench.toolkit.surrogate import Surrogate as Surrogate
     from robench.training.card import Trained as Trained
     from robench.training.command import train as train
+    from robench.workers.forecast import Forecast as Forecast
 
 # OpenMP's threads otherwise spin for so long that one other busy process slows a run fivefold.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
@@ -58,14 +58,14 @@ _HOMES = {
     "Clouds": "tensors.clouds",
     "Dataset": "base.data",
     "Draws": "tensors.draws",
-    "Forecast": "reports.forecast",
+    "Forecast": "workers.forecast",
     "Frame": "base.frames",
     "ImageModel": "toolkit.images",
     "Limit": "threats.limit",
     "Model": "toolkit.model",
     "Progress": "base.progress",
     "Ranking": "toolkit.ranking",
-    "Results": "reports.results",
+    "Results": "runs",
     "RobenchError": "base.errors",
     "Surrogate": "toolkit.surrogate",
     "Threat": "threats.threat",
@@ -80,8 +80,8 @@ _HOMES = {
     "for_spreadsheet": "base.escaping",
     "hookimpl": "base.hookspecs",
     "judge": "external.command",
-    "load": "reports.results",
-    "merge": "merging",
+    "load": "runs",
+    "merge": "runs",
     "publish": "leaderboard.publishing",
     "run": "api",
     "submit": "leaderboard.submitting",

@@ -21,9 +21,9 @@ from robench.components.dataset_specs import dataset_with_spec
 from robench.engine.failures import Failures
 from robench.engine.plan import Matrix
 from robench.engine.planner import make_plan
-from robench.reports.forecast import Forecast
-from robench.reports.results import Results
-from robench.reports.rows import NAMES, RESERVED_COLUMNS, cells_of
+from robench.results.cells import cells_of
+from robench.results.result import NAMES, RESERVED_COLUMNS
+from robench.runs import Results
 from robench.store.blocks import Blocks
 from robench.suites import Choices, Report, checked, suite_for
 from robench.tensors.devices import find_device
@@ -31,6 +31,7 @@ from robench.threats.threat import Threat
 from robench.workers.dask_pool import connected
 from robench.workers.estimation import forecast
 from robench.workers.execution import Resources, execute
+from robench.workers.forecast import Forecast
 from robench.workers.sharding import keep_shard, parse_shard
 
 logger = logging.getLogger("robench")

@@ -86,6 +86,7 @@ class Report(BaseModel):
     to: Annotated[
         str, StringConstraints(pattern=r"^\w[\w.-]*\.(txt|json|csv|md|tex|html|png|svg|pdf)$")
     ]
+    view: str | None = None
     columns: Several = []
     by_class: bool = False
     time: bool = False

@@ -10,7 +10,7 @@ from rich.table import Table
 from robench import registry
 from robench.components.component import Component
 from robench.components.options import REQUIRED, show_value
-from robench.reports.terminal import plain
+from robench.render import plain
 from robench.suites import load_suite
 
 

@@ -21,17 +21,22 @@ _evidence = click.option(
     "--evidence",
     type=_FOLDER,
     metavar="DIR",
-    help="The folder of attacked clouds.  [default: BOARD/evidence]",
+    help="The folder of the attacked clouds, such as /data/evidence.  [default: BOARD/evidence]",
 )
 
 
-def _supplies(*, short: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The options that hand in what no registered name finds."""
+def _use_options(purpose: str, *, short: bool) -> Callable[..., Any]:
+    """The options that supply the data and components which no registered name finds."""
+    examples = {
+        "defense": "dup-net:weights=mine.safetensors",
+        "victim": "pointnet:weights=best.pt",
+        "dataset": "data/test.h5",
+    }
 
     def add(command: Callable[..., Any]) -> Callable[..., Any]:
-        for kind in ("defense", "victim", "dataset"):
-            flags = [*PICKS[kind] * short, f"--use-{kind}", f"{kind}s"]
-            text = f"A {kind} that needs a file, written as for `run`. Repeats."
+        for kind, example in examples.items():
+            flags = [*PICKS[kind][0] * short, f"--use-{kind}", f"{kind}s"]
+            text = f"Supply a {kind} {purpose}, such as {example}. May be repeated."
             command = click.option(*flags, multiple=True, metavar=kind.upper(), help=text)(command)
         return command
 
@@ -44,22 +49,45 @@ def _entries(count: int) -> str:
 
 @click.command()
 @click.argument("runs", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--name", required=True, help="Who or what submits.")
-@click.option("--to", required=True, type=_FOLDER, metavar="BOARD", help="The board's folder.")
-@click.option("--paper", default="", metavar="URL", help="A link to the paper.")
-@click.option("--code", default="", metavar="URL", help="A link to the code.")
+@click.option("--name", required=True, help="The name to submit under, such as 'My lab'.")
+@click.option(
+    "--to",
+    required=True,
+    type=_FOLDER,
+    metavar="BOARD",
+    help="The leaderboard's folder, such as leaderboards.",
+)
+@click.option(
+    "--paper", default="", metavar="URL", help="Link to a paper, such as https://example.org/paper."
+)
+@click.option(
+    "--code", default="", metavar="URL", help="Link to the code, such as https://example.org/code."
+)
 @picking
 @click.option(
     "--limit",
     type=click.IntRange(1),
     metavar="N",
-    help="Take only the first N samples of each cell, to join a smaller board.",
+    help="Submit only the first N samples, such as --limit 100 to join a board of 100.",
 )
 @_evidence
-@click.option("--evidence-url", default="", metavar="URL", help="Where others will find those.")
-@_supplies(short=False)
-@click.option("--replace", is_flag=True, help="Remove every other entry of this name.")
-@click.option("--own", is_flag=True, help="You keep the board: record these as your own run.")
+@click.option(
+    "--evidence-url",
+    default="",
+    metavar="URL",
+    help="Say where others can download the attacked clouds, such as https://example.org/clouds.",
+)
+@_use_options("of a run by robench 0.3.0 or earlier", short=False)
+@click.option(
+    "--replace",
+    is_flag=True,
+    help="Remove every other entry of this name, such as those of an earlier run.",
+)
+@click.option(
+    "--own",
+    is_flag=True,
+    help="As the board's maintainer, record that you ran these yourself, as for baselines.",
+)
 def submit(**options: Any) -> None:
     """Make a leaderboard entry of each finished cell of some runs.
 
@@ -80,31 +108,48 @@ def submit(**options: Any) -> None:
 @click.option(
     "--replay/--no-replay",
     default=True,
-    help="Have the referee judge the evidence again, where it is at hand.  [default: replay]",
+    help="Classify the attacked clouds again where they are available. --no-replay needs neither "
+    "data nor torch, as for a pull request.  [default: replay]",
 )
 @click.option(
     "--only",
     "files",
     multiple=True,
     metavar="TEXT",
-    help="Replay only the entries with this in the name of their file. Repeats.",
+    help="Replay only the entries whose file name contains this, such as --only by-my-lab. May be "
+    "repeated.",
 )
 @click.option(
     "--rerun",
     type=click.IntRange(4),
     metavar="N",
-    help="Run the ranking attack again on N samples that are said to withstand it.",
+    help="Run the ranking attack again on N samples that are said to withstand it, such as "
+    "--rerun 16.",
 )
-@_supplies(short=True)
-@click.option("--record", is_flag=True, help="You keep the board: record what was replayed.")
-@click.option("--strict", is_flag=True, help="Fail if an entry was not replayed.")
+@_use_options("that an entry needs", short=True)
+@click.option(
+    "--record",
+    is_flag=True,
+    help="As the board's maintainer, record what was replayed, such as after a merge.",
+)
+@click.option(
+    "--strict",
+    is_flag=True,
+    help="Fail if an entry was not replayed, such as for lack of its clouds.",
+)
 @click.option(
     "--base",
     type=_FOLDER,
     metavar="DIR",
-    help="The board before a pull request, which may only add entries.",
+    help="Compare with the board before a pull request, such as main/leaderboards, and fail unless "
+    "entries were only added.",
 )
-@click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:1 or auto.")
+@click.option(
+    "--device",
+    default="auto",
+    show_default=True,
+    help="Replay on this device, such as cpu, cuda or cuda:1.",
+)
 def verify(strict: bool, **options: Any) -> None:
     """Check a leaderboard's entries.
 
@@ -129,19 +174,34 @@ def verify(strict: bool, **options: Any) -> None:
 
 @click.command()
 @_board
-@click.option("--out", type=_FOLDER, metavar="SITE", help="Build the site in this folder.")
-@click.option("--title", default="robench leaderboard", show_default=True, help="The site's name.")
-@click.option("--tables", is_flag=True, help="Write the boards as Markdown to BOARD/tables.")
+@click.option(
+    "--out", type=_FOLDER, metavar="SITE", help="Build the site in this folder, such as site."
+)
+@click.option(
+    "--title",
+    default="robench leaderboard",
+    show_default=True,
+    help="The name of the site, such as 'Our results'.",
+)
+@click.option(
+    "--tables",
+    is_flag=True,
+    help="Write each board as Markdown to BOARD/tables, such as for reading on GitHub.",
+)
 @click.option(
     "--readme",
     "readmes",
     multiple=True,
     type=click.Path(dir_okay=False, exists=True, path_type=Path),
     metavar="FILE",
-    help="Put the headline table between this file's lines <!-- leaderboard --> and "
-    "<!-- /leaderboard -->. Repeats.",
+    help="Put the headline table into this file, such as README.md, between its lines "
+    "<!-- leaderboard --> and <!-- /leaderboard -->. May be repeated.",
 )
-@click.option("--check", is_flag=True, help="Write nothing; fail if --tables or --readme would.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing, and fail if --tables or --readme is out of date, such as in CI.",
+)
 def publish(**options: Any) -> None:
     """Build a leaderboard's static site, with its tables as Markdown, CSV and LaTeX too."""
     from robench.leaderboard.publishing import publish as publish_board

@@ -30,7 +30,7 @@ def merge(folders: tuple[Path, ...], out: Path, format_name: str) -> None:
     Example:
       robench merge runs/shard-* --out runs/whole
     """
-    from robench.merging import merge as merge_folders
+    from robench.runs import merge as merge_folders
 
     with stopping_cleanly():
         results = merge_folders(folders, out)

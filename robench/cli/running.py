@@ -13,7 +13,7 @@ from click.exceptions import Exit
 from robench.cli.shared import listed, print_results
 
 if TYPE_CHECKING:
-    from robench.reports.results import Results
+    from robench.runs import Results
 
 
 def run_and_print(
@@ -42,7 +42,7 @@ def stopping_cleanly(
 def print_and_exit(results: "Results", out: Path, format_name: str, *, shard: bool = False) -> None:
     """The exit status is 1 if a cell failed or, unless this is a shard, is unfinished."""
     print_results(results, format_name)
-    click.echo(f"Kept in {out}: see `robench report {out}`.", err=True)
+    click.echo(f"Saved. To see the clouds: robench report {out} --to report.html", err=True)
     # Not from `table()`, which would import pandas.
     unfinished = any(row["status"] == "unfinished" for row in json.loads(results.render("json")))
     if results.failures or (unfinished and not shard):

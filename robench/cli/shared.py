@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from robench.reports.results import Results
+    from robench.runs import Results
 
 format_option = click.option(
     "--format",

@@ -20,7 +20,7 @@ from robench.components.catalog import Catalog, read_dataset
 from robench.external import cloud_set, reference
 from robench.external.cloud_set import CloudSet
 from robench.external.pairing import Paired, Pairing
-from robench.reports.results import Results
+from robench.runs import Results
 from robench.threats.threat import Threat
 from robench.toolkit.batch import Batch
 from robench.toolkit.model import Model

@@ -4,11 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from math import isclose
 
-import numpy as np
-
 from robench import registry
 from robench.leaderboard.entry import Entry, SuiteClaim
-from robench.leaderboard.folder import Filed, Problem
+from robench.leaderboard.folder import EntryFile, Problem
 from robench.suites import Choices, suite_for
 from robench.threats.threat import Threat
 
@@ -16,22 +14,22 @@ from robench.threats.threat import Threat
 _OVER_THE_LIMIT = 1.006
 
 
-def problems_of(entries: Sequence[Filed], trusted: Collection[str]) -> list[Problem]:
+def problems_of(entries: Sequence[EntryFile], trusted: Collection[str]) -> list[Problem]:
     """Of two entries that disagree, the blame goes to one whose hash is not `trusted`."""
     problems = []
-    seen: dict[str, Filed] = {}
-    largest: dict[tuple[str, str], Filed] = {}
-    for filed in sorted(entries, key=lambda each: each.sha256 not in trusted):
-        entry = filed.entry
+    seen: dict[str, EntryFile] = {}
+    largest: dict[tuple[str, str], EntryFile] = {}
+    for stored in sorted(entries, key=lambda each: each.sha256 not in trusted):
+        entry = stored.entry
         found = [*_rates(entry), *_verdicts(entry), *_samples(entry)]
-        if (twin := seen.setdefault(entry.id, filed)) is not filed:
+        if (twin := seen.setdefault(entry.id, stored)) is not stored:
             found.append(("duplicate", f"{twin.file} has the same name and cell"))
-        other = largest.setdefault((entry.fingerprint, entry.selection), filed)
+        other = largest.setdefault((entry.fingerprint, entry.selection), stored)
         if differs := _disagreement(entry, other.entry):
             found.append(("data", f"{other.file} has the same data, but {differs}"))
         elif entry.samples > other.entry.samples and not found:
-            largest[entry.fingerprint, entry.selection] = filed
-        problems += [Problem(filed.file, kind, text) for kind, text in found]
+            largest[entry.fingerprint, entry.selection] = stored
+        problems += [Problem(stored.file, kind, text) for kind, text in found]
     return problems
 
 
@@ -47,8 +45,8 @@ def _rates(entry: Entry) -> Iterator[tuple[str, str]]:
 
 
 def _verdicts(entry: Entry) -> Iterator[tuple[str, str]]:
-    broken = np.array(entry.verdicts.violation, bool)
-    if (scored := broken & (entry.clean != entry.attacked)).any():
+    broken = entry.outcomes.violations
+    if (scored := broken & (entry.outcomes.clean_correct != entry.outcomes.attacked_correct)).any():
         yield "verdict", f"{entry.ids[scored.argmax()]} is a violation, but not scored as clean"
     limits = entry.threat_model.limits
     for name, sizes in entry.verdicts.distances.items():

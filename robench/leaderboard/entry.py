@@ -18,18 +18,25 @@ from pydantic import (
     model_validator,
 )
 
+from robench.base.about import Shown, Summary
 from robench.base.errors import RobenchError
-from robench.base.statistics import rate_of
+from robench.base.verdicts import Outcomes
 from robench.leaderboard.migration import migrated
-from robench.reports.worst_case import Bits
+from robench.results.result import RESERVED_COLUMNS, Metric, Setting
 from robench.store.blocks import key_of
 from robench.store.manifest import Mode, Part
 from robench.threats.threat import Threat
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_ENTRY = 4 << 20
 LARGEST_EVIDENCE = 1 << 30
 MOST_SAMPLES = 20_000
+
+# These follow from an entry's verdicts and distances, so `metrics` does not repeat them.
+STANDARD_METRICS = (
+    *("clean_accuracy", "robust_accuracy", "success_rate", "error_rate", "certified_accuracy"),
+    "l2",
+)
 
 _NOT_STORED_BY_0_3_0 = {"shift", "total_shift"}
 
@@ -67,6 +74,15 @@ class Evidence(_Strict):
     """Where people can get it. robench never fetches it."""
 
 
+class StoredMetric(_Strict):
+    """A further metric, as the submitter measured it. `robench.about` explains the two settings."""
+
+    summary: Summary
+    shown: Shown
+    values: list[Annotated[float, Field(ge=-1e100, le=1e100)] | None]
+    """Null where it does not apply to a sample."""
+
+
 class SampleVerdicts(_Strict):
     """Each list has one value for each sample."""
 
@@ -77,17 +93,19 @@ class SampleVerdicts(_Strict):
     attacked_right: list[Bit]
     violation: list[Bit]
     on_target: list[Bit] | None = None
-    """Under a targeted threat: right when clean, and on the target when attacked."""
+    """Under a targeted threat: correct when clean, and on the target when attacked."""
     certified: list[Bit] | None = None
     distances: Annotated[dict[Word, list[Size]], Field(max_length=2)]
     """`l2`, and the distance or count that the threat limits. Entries made by robench 0.3.0 lack
     `shift` and `total_shift`."""
+    metrics: Annotated[dict[Name, StoredMetric], Field(max_length=50)] = {}
+    """From format 2 on, the run's other metrics, such as those of plugins."""
 
 
 class Entry(_Strict):
     """One attack on one victim and defense, under one threat. Names are as in a report's rows."""
 
-    robench_format: Literal[1]
+    robench_format: Literal[1, 2]
     name: Name
     """Who or what submitted it."""
     paper: Text = ""
@@ -149,7 +167,8 @@ class Entry(_Strict):
     def _fits_together(self) -> Self:
         verdicts = self.verdicts
         lists = {name: each for name, each in verdicts if isinstance(each, list)}
-        for name, values in (lists | verdicts.distances).items():
+        metrics = {name: metric.values for name, metric in verdicts.metrics.items()}
+        for name, values in (*lists.items(), *verdicts.distances.items(), *metrics.items()):
             if len(values) != self.samples:
                 raise ValueError(
                     f"samples is {self.samples}, but its verdicts have {len(values)} of {name}"
@@ -167,6 +186,18 @@ class Entry(_Strict):
             raise ValueError("a surrogate belongs to transfer mode, and only there")
         if self.draws not in (1, self.draws_if_random):
             raise ValueError("draws must be 1 or draws_if_random")
+        return self
+
+    @model_validator(mode="after")
+    def _metrics_replace_no_checked_value(self) -> Self:
+        if self.verdicts.metrics and self.robench_format < 2:
+            raise ValueError("metrics need format 2")
+        checked = {*STANDARD_METRICS, self.measure}
+        columns = {*RESERVED_COLUMNS, "median_l2", f"median_{self.measure}"}
+        columns |= {name + end for name in checked for end in ("", "_low", "_high")}
+        for name, metric in self.verdicts.metrics.items():
+            if name in checked or (metric.summary == "rate" and name in columns):
+                raise ValueError(f"a metric cannot be called '{name}': a column has that name")
         return self
 
     @model_validator(mode="after")
@@ -188,7 +219,7 @@ class Entry(_Strict):
         return re.sub(r"\[\n.*?\n *\]", _on_one_line, text, flags=re.S) + "\n"
 
     @cached_property
-    def setting(self) -> str:
+    def setting_key(self) -> str:
         """Entries are compared only if this is the same."""
         samples = self.fingerprint, self.verdicts.ids, self.verdicts.labels
         return key_of(*samples, self.threat, self.seed, self.draws_if_random)
@@ -197,7 +228,7 @@ class Entry(_Strict):
     def id(self) -> str:
         """A later submission with the same id replaces this one."""
         cell = self.victim, self.defense, self.attack, self.mode, self.surrogate
-        return key_of(self.name, self.setting, *cell)[:12]
+        return key_of(self.name, self.setting_key, *cell)[:12]
 
     @property
     def threat_model(self) -> Threat:
@@ -207,56 +238,53 @@ class Entry(_Strict):
     def measure(self) -> str:
         return self.threat_model.measure
 
-    @cached_property
-    def clean(self) -> Bits:
-        return np.array(self.verdicts.clean_right, bool)
-
-    @cached_property
-    def attacked(self) -> Bits:
-        return np.array(self.verdicts.attacked_right, bool)
-
-    @cached_property
-    def certified(self) -> Bits | None:
-        return None if self.verdicts.certified is None else np.array(self.verdicts.certified, bool)
-
-    @cached_property
-    def robust(self) -> Bits:
-        return self.clean & self.attacked
-
-    @cached_property
-    def success(self) -> Bits:
-        fooled, on_target = self.clean & ~self.attacked, self.verdicts.on_target
-        return fooled if on_target is None else fooled & np.array(on_target, bool)
-
     @property
-    def has_sizes(self) -> bool:
-        """Whether it holds the distances by the threat's measure."""
-        return self.measure in self.verdicts.distances
+    def setting(self) -> Setting:
+        suite = self.suite
+        return Setting(
+            key_of(self.fingerprint, self.ids, self.verdicts.labels),
+            threat=self.threat,
+            seed=self.seed,
+            draws_if_random=self.draws_if_random,
+            dataset=self.dataset,
+            dataset_note=self.dataset_note,
+            dataset_size=self.dataset_size,
+            samples=self.samples,
+            hand_picked=self.selection == "ids",
+            suite=suite.name + ("" if suite.whole else ", a subset") if suite else "",
+        )
 
     @cached_property
-    def sizes(self) -> NDArray[np.float64]:
-        """Each cloud's distance by the threat's measure, or else its upper bound, the budget."""
-        if self.has_sizes:
-            return np.array(self.verdicts.distances[self.measure])
-        return np.full(self.samples, self.threat_model.limits[self.measure])
+    def outcomes(self) -> Outcomes:
+        each = self.verdicts
+        required = np.array([each.clean_right, each.attacked_right, each.violation], bool)
+        optional = (
+            None if b is None else np.array(b, bool) for b in (each.on_target, each.certified)
+        )
+        return Outcomes(*required, *optional)
 
     @cached_property
-    def fooled_at(self) -> NDArray[np.float64]:
-        """The distance of each success, and infinity for the other samples."""
-        return np.where(self.success, self.sizes, np.inf)
+    def metrics(self) -> dict[str, Metric]:
+        """The rates, the distances and the further metrics, on each sample."""
+        metrics = {name: Metric("rate", "always", v) for name, v in self.outcomes.rates().items()}
+        for name, values in self.verdicts.distances.items():
+            metrics[name] = Metric("median", "always", np.array(values))
+        for name, stored in self.verdicts.metrics.items():
+            metrics[name] = Metric(stored.summary, stored.shown, np.array(stored.values, float))
+        return metrics
+
+    def class_names(self) -> NDArray[np.str_]:
+        """The name of each sample's class."""
+        labels = np.array(self.verdicts.labels)
+        return np.array(self.classes)[labels] if self.classes else labels.astype(str)
 
     def true_rates(self) -> dict[str, float | None]:
-        """What its verdicts come to."""
-        l2 = np.array(self.verdicts.distances["l2"])[self.success]
-        return {
-            **rate_of("clean_accuracy", self.clean),
-            **rate_of("robust_accuracy", self.robust),
-            **rate_of("success_rate", self.success[self.clean]),
-            **rate_of("error_rate", ~self.attacked),
-            **({} if self.certified is None else rate_of("certified_accuracy", self.certified)),
-            "violations": float(sum(self.verdicts.violation)),
-            "median_l2": float(np.median(l2)) if len(l2) else None,
-        }
+        """What `rates` must hold, given its verdicts."""
+        rates: dict[str, float | None] = {"violations": float(sum(self.verdicts.violation))}
+        for name in STANDARD_METRICS:
+            if name in self.metrics:
+                rates |= self.metrics[name].summarized(name, self.outcomes.success)
+        return rates
 
     def command(self) -> str:
         """The command that makes it again."""
@@ -278,7 +306,7 @@ def _on_one_line(found: re.Match[str]) -> str:
 
 
 def explained(error: ValidationError) -> str:
-    """The one problem to name. A newer format explains all others."""
+    """The first problem, or else the format if it is newer, since that would explain the others."""
     problems = error.errors(include_url=False)
     for problem in problems:
         if problem["loc"] == ("robench_format",):

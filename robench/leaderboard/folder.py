@@ -1,4 +1,4 @@
-"""A leaderboard's folder: its entries, and its keeper's record of what was verified."""
+"""A leaderboard's folder: its entries, and its maintainer's record of what was verified."""
 
 import hashlib
 import re
@@ -18,9 +18,17 @@ from robench.store.manifest import FILE_NAME
 RECORD = "verified.jsonl"
 EVIDENCE = "evidence"
 
+# From the least to the most thoroughly checked.
+STATUSES = {
+    "unverified": "the rates follow from the verdicts, but nobody has checked the verdicts",
+    "replayed": "the maintainer checked the clouds against the threat, and classified them again",
+    "maintainer's run": "the maintainer of this leaderboard made the run",
+    "re-run": "replayed, and the maintainer also ran the attack again on some samples",
+}
+
 
 class Checks(BaseModel):
-    """What the keeper knows of the entry file with this hash. An entry cannot say it of itself."""
+    """What the maintainer has checked of the entry file with this hash."""
 
     sha256: str
     own_run: bool = False
@@ -29,7 +37,7 @@ class Checks(BaseModel):
     fresh_robust_accuracy: float | None = None
 
     @property
-    def knows_the_attack(self) -> bool:
+    def confirms_attack(self) -> bool:
         """Replaying shows what the clouds do, but not which attack made them."""
         return self.own_run or self.attacked_again is not None
 
@@ -37,12 +45,12 @@ class Checks(BaseModel):
     def status(self) -> str:
         if self.replayed:
             return "replayed" if self.attacked_again is None else "re-run"
-        return "keeper's run" if self.own_run else "unverified"
+        return "maintainer's run" if self.own_run else "unverified"
 
 
 @dataclass(frozen=True, eq=False)
-class Filed:
-    """An entry as it lies in the folder."""
+class EntryFile:
+    """An entry, with the path and the content of its file."""
 
     file: str
     content: bytes
@@ -77,7 +85,7 @@ def file_of(entry: Entry) -> str:
     return f"by-{owner}/{cell}-{entry.id}.json"
 
 
-def read_entries(board: Path) -> tuple[list[Filed], list[Problem]]:
+def read_entries(board: Path) -> tuple[list[EntryFile], list[Problem]]:
     """Every JSON file under the folder, but for hidden ones."""
     if not board.is_dir():
         raise RobenchError(f"{board} is not a leaderboard: there is no such folder")
@@ -90,7 +98,7 @@ def read_entries(board: Path) -> tuple[list[Filed], list[Problem]]:
         file = path.relative_to(board).as_posix()
         try:
             content = _content(path, LARGEST_ENTRY)
-            found.append(Filed(file, content, Entry.parse(content)))
+            found.append(EntryFile(file, content, Entry.parse(content)))
         except RobenchError as error:
             problems.append(Problem(file, "format", str(error)))
     return found, problems

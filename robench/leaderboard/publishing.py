@@ -8,13 +8,11 @@ from pathlib import Path
 from robench.base.errors import RobenchError
 from robench.base.escaping import for_markdown
 from robench.base.files import atomically
-from robench.leaderboard.contest import Contest, Listed, contests_of
-from robench.leaderboard.folder import Checks, read_record
-from robench.leaderboard.grids import grids_of
+from robench.leaderboard.boards import Board, boards_of, headline
+from robench.leaderboard.folder import read_record
 from robench.leaderboard.site.pages import site_files
-from robench.leaderboard.tables import headline, tables_of
 from robench.leaderboard.verifying import checked_entries
-from robench.reports.documents import as_markdown
+from robench.render.documents import as_markdown
 
 TABLES = "tables"
 
@@ -52,19 +50,15 @@ def publish(
     if problems:
         more = f" (and {len(problems) - 1} more; see `robench verify`)" * (len(problems) > 1)
         raise RobenchError(f"nothing was published: {problems[0]}{more}")
-    record = read_record(board)
-    contests = contests_of(
-        Listed(each.entry, None if record is None else record.get(each.sha256, Checks(sha256="")))
-        for each in entries
-    )
-    wanted = dict(_tables(board / TABLES, contests) if tables else ())
-    wanted |= {Path(path): _with_headline(Path(path), contests) for path in readmes}
+    boards = boards_of(entries, read_record(board))
+    wanted = dict(_tables(board / TABLES, boards) if tables else ())
+    wanted |= {Path(path): _with_headline(Path(path), boards) for path in readmes}
     changed = [path for path, text in wanted.items() if _text_of(path) != text]
     if check:
         return changed
     if out:
         site = _cleared(Path(out).expanduser(), board)
-        for name, content in site_files(contests, entries, title):
+        for name, content in site_files(boards, entries, title):
             (site / name).parent.mkdir(parents=True, exist_ok=True)
             (site / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     for path in changed:
@@ -87,25 +81,22 @@ def _write(path: Path, text: str | None) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def _tables(folder: Path, contests: Sequence[Contest]) -> Iterator[tuple[Path, str | None]]:
-    """Each file's text. None stands for an earlier board's, unless a later pair names it again."""
+def _tables(folder: Path, boards: Sequence[Board]) -> Iterator[tuple[Path, str | None]]:
+    """Each file's text. Earlier files come first, with None, which deletes any not named again."""
     for path in sorted(folder.glob("*.md")):
         if (_text_of(path) or "").startswith(_GENERATED):
             yield path, None
     index = [_GENERATED, "# Boards\n"]
-    for contest in contests:
-        name = for_markdown(f"{contest.first.dataset}, {contest.first.threat}")
-        index.append(f"- [{name}]({contest.slug}.md): {contest.extent}")
-        parts = [
-            f"## {table.title()}\n\n{as_markdown(printed)}"
-            for table, (_, printed) in tables_of(contest, grids_of(contest)).items()
-        ]
-        yield folder / f"{contest.slug}.md", "\n".join([_GENERATED, f"# {name}\n", *parts])
+    for board in boards:
+        name = for_markdown(f"{board.setting.dataset}, {board.setting.threat}")
+        index.append(f"- [{name}]({board.slug}.md), samples: {board.setting.extent}")
+        text = "\n".join([_GENERATED, f"# {name}\n", as_markdown(board.tables)])
+        yield folder / f"{board.slug}.md", text
     yield folder / "README.md", "\n".join([*index, ""])
 
 
-def _with_headline(path: Path, contests: Sequence[Contest]) -> str:
-    table = as_markdown(headline(contests))
+def _with_headline(path: Path, boards: Sequence[Board]) -> str:
+    table = as_markdown([headline(boards)])
     text, count = _BLOCK.subn(lambda m: f"{m[1]}\n\n{table}\n{m[2]}", _text_of(path) or "", 1)
     if not count:
         raise RobenchError(f"{path} needs the lines <!-- leaderboard --> and <!-- /leaderboard -->")
@@ -113,7 +104,7 @@ def _with_headline(path: Path, contests: Sequence[Contest]) -> str:
 
 
 def _cleared(site: Path, board: Path) -> Path:
-    """Without an earlier site's pages. Whatever else the folder holds stays."""
+    """The folder, with an earlier site's pages removed. Whatever else it holds stays."""
     if site.resolve().is_relative_to(board.resolve()):
         raise RobenchError(f"{site} is inside the board, where its files would count as entries")
     taken = [name for name in (*_FOLDERS, "index.html") if (site / name).exists()]

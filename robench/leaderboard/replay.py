@@ -1,4 +1,4 @@
-"""The referee's second look at an entry's clouds. The attacker's code is not run."""
+"""Checking an entry against its stored clouds. The attacker's code is not run."""
 
 import random
 import secrets
@@ -17,6 +17,7 @@ from robench.base.data import Dataset
 from robench.base.errors import RobenchError
 from robench.base.plugins import Plugins
 from robench.base.statistics import paired_p_value
+from robench.base.verdicts import Bits
 from robench.components.component import Configured
 from robench.components.weights import defense_weights_of
 from robench.engine.pipeline import Pipeline, Victim
@@ -24,8 +25,7 @@ from robench.engine.referee import Referee
 from robench.leaderboard import evidence
 from robench.leaderboard.entry import Entry
 from robench.leaderboard.privacy import public_id, without_folders
-from robench.leaderboard.supplies import NotAtHandError, Supplies
-from robench.reports.worst_case import Bits
+from robench.leaderboard.resolver import Resolver, UnavailableError
 from robench.tensors.clouds import Clouds
 from robench.tensors.devices import find_device
 from robench.tensors.networks import weights_of
@@ -37,11 +37,11 @@ from robench.threats.threat import Threat
 NEAR_TIE = 1e-3
 # Low, since a board is checked hundreds of entries at a time.
 FRESH_SEED_LEVEL = 1e-3
-_SURVIVORS_THAT_MAY_FALL = 0.25
+_TOLERATED_SHARE_FOOLED = 0.25
 
 
 class MismatchError(Exception):
-    """The entry says something that is not so."""
+    """The entry claims something that is not true."""
 
     def __init__(self, kind: str, text: str) -> None:
         super().__init__(text)
@@ -60,9 +60,9 @@ class _Answers:
     def perhaps(self, classes: NDArray[np.int64]) -> Bits:
         return self._majority(self.plausible, classes)
 
-    def contradict(self, said: Bits, classes: NDArray[np.int64]) -> Bits:
+    def contradict(self, claimed: Bits, classes: NDArray[np.int64]) -> Bits:
         """Where no rounding could have given the verdict that the entry has."""
-        return np.where(said, ~self.perhaps(classes), self.surely(classes))
+        return np.where(claimed, ~self.perhaps(classes), self.surely(classes))
 
     @staticmethod
     def _majority(votes: Bits, classes: NDArray[np.int64]) -> Bits:
@@ -72,15 +72,15 @@ class _Answers:
 def _answers(
     referee: Referee, pipeline: Pipeline, clouds: Clouds, ids: Sequence[str], draws: int
 ) -> _Answers:
-    heard = []
+    recorded = []
 
-    def listening(*arguments: Any) -> Tensor:
+    def recording(*arguments: Any) -> Tensor:
         logits = pipeline(*arguments)
-        heard.append(logits[0].detach().cpu().double().numpy())
+        recorded.append(logits[0].detach().cpu().double().numpy())
         return logits
 
-    referee.votes(cast(Pipeline, listening), clouds, ids, draws)
-    logits = np.stack(heard).reshape(len(ids), draws, -1)
+    referee.votes(cast(Pipeline, recording), clouds, ids, draws)
+    logits = np.stack(recorded).reshape(len(ids), draws, -1)
     finite = np.where(np.isfinite(logits), logits, 0)
     # NaN, which is no answer, leaves no class plausible.
     floor = logits.max(2, keepdims=True) - NEAR_TIE * np.ptp(finite, axis=2, keepdims=True)
@@ -90,14 +90,14 @@ def _answers(
 class Replayer:
     """Keeps the victims and the clean answers, which many entries share."""
 
-    def __init__(self, supplies: Supplies, device: str) -> None:
-        self._supplies, self._device = supplies, find_device(device)
+    def __init__(self, resolver: Resolver, device: str) -> None:
+        self._resolver, self._device = resolver, find_device(device)
         self._fresh_seed = secrets.randbits(62)
         self._victims: dict[tuple[str, str], Victim] = {}
         self._clean: dict[tuple[object, ...], _Answers] = {}
 
     def replay(self, entry: Entry, folder: Path) -> float | None:
-        """Raise unless the evidence bears the entry out. For a random pipeline, return the
+        """Raise unless the evidence confirms the entry. For a random pipeline, return the
         robust accuracy on a fresh seed."""
         try:
             arrays = evidence.read(entry, folder)
@@ -110,11 +110,13 @@ class Replayer:
         pipeline, _, _ = self._pipeline(entry, referee)
         labels = referee.labels(pipeline.victim, ids)
         clean, attacked = self._judge(entry, referee, pipeline, clouds, ids)
-        _agree(entry, "clean", clean.contradict(entry.clean, labels))
-        _agree(entry, "attacked", attacked.contradict(entry.attacked, labels))
+        _agree(entry, "clean", clean.contradict(entry.outcomes.clean_correct, labels))
+        _agree(entry, "attacked", attacked.contradict(entry.outcomes.attacked_correct, labels))
         if threat.targeted:
-            wrong = attacked.contradict(entry.success, referee.targets(pipeline.victim, ids))
-            _agree(entry, "targeted", wrong & entry.clean)
+            wrong = attacked.contradict(
+                entry.outcomes.success, referee.targets(pipeline.victim, ids)
+            )
+            _agree(entry, "targeted", wrong & entry.outcomes.clean_correct)
         _check_certificates(entry, referee.certificates(pipeline, threat, ids), labels)
         if entry.draws_if_random == entry.draws and self._is_random(pipeline, referee):
             fresh = Referee(data, self._fresh_seed, self._device)
@@ -128,9 +130,11 @@ class Replayer:
         and return on how many."""
         data, ids = self._samples(entry)
         _, victim, defense = self._pipeline(entry, Referee(data, entry.seed, self._device))
-        ((_, attack),) = self._supplies.components("attack", entry.attack, custom=False)
-        survivors = [name for name, robust in zip(ids, entry.robust, strict=True) if robust]
-        if not (chosen := random.SystemRandom().sample(survivors, min(count, len(survivors)))):
+        ((_, attack),) = self._resolver.components("attack", entry.attack, custom=False)
+        robust_ids = [
+            name for name, robust in zip(ids, entry.outcomes.robust, strict=True) if robust
+        ]
+        if not (chosen := random.SystemRandom().sample(robust_ids, min(count, len(robust_ids)))):
             return 0
         results = api.run(
             dataset=data,
@@ -143,31 +147,31 @@ class Replayer:
             seed=entry.seed,
             draws=entry.draws_if_random,
             device=str(self._device),
-            plugins=self._supplies.plugins,
+            plugins=self._resolver.plugins,
             progress=False,
         )
         if (samples := results.samples()).empty:
-            raise NotAtHandError(f"{entry.attack} did not run: {results.table().reason[0]}")
-        fallen = int((~samples.robust).sum())
-        if fallen > max(1, _SURVIVORS_THAT_MAY_FALL * len(chosen)):
+            raise UnavailableError(f"{entry.attack} did not run: {results.table().reason[0]}")
+        fooled = int((~samples.robust).sum())
+        if fooled > max(1, _TOLERATED_SHARE_FOOLED * len(chosen)):
             raise MismatchError(
                 "attack",
-                f"{entry.attack}, run again, fools {fallen} of {len(chosen)} samples that are said "
+                f"{entry.attack}, run again, fools {fooled} of {len(chosen)} samples that are said "
                 "to withstand it; the clouds are from a weaker attack",
             )
         return len(chosen)
 
     def _threat(self, entry: Entry) -> Threat:
         try:
-            return Threat.parse(entry.threat, Plugins(self._supplies.plugins))
+            return Threat.parse(entry.threat, Plugins(self._resolver.plugins))
         except RobenchError as error:
-            raise NotAtHandError(
+            raise UnavailableError(
                 f"{error}; give the plugin that defines it with --plugin"
             ) from None
 
     def _samples(self, entry: Entry) -> tuple[Dataset, list[str]]:
         """The data, and the entry's samples under their own ids."""
-        data, spec = self._supplies.dataset(entry.fingerprint, entry.dataset_spec)
+        data, spec = self._resolver.dataset(entry.fingerprint, entry.dataset_spec)
         # Data from a path is named after that, which differs between machines.
         named = spec and (entry.dataset_spec or entry.dataset in registry.names("datasets"))
         true = [without_folders(text) for text in (data.name, data.note, *data.classes)]
@@ -196,7 +200,7 @@ class Replayer:
     def _pipeline(self, entry: Entry, referee: Referee) -> tuple[Pipeline, Any, Any]:
         """With what `robench.run` would take for its victim and its defense."""
         victims, defenses = (
-            self._supplies.components(kind, getattr(entry, kind), custom=kind in entry.custom)
+            self._resolver.components(kind, getattr(entry, kind), custom=kind in entry.custom)
             for kind in ("victim", "defense")
         )
         built = [(self._built(each, referee), given) for each, given in victims]
@@ -271,21 +275,25 @@ def _agree(entry: Entry, which: str, differs: Bits) -> None:
 
 def _check_certificates(entry: Entry, proofs: dict[str, Any], labels: NDArray[np.int64]) -> None:
     proven = proofs["certified"] == labels if proofs else np.zeros(len(labels), bool)
-    if entry.certified is not None:
-        _agree(entry, "certified", proven != entry.certified)
+    if entry.outcomes.certified is not None:
+        _agree(entry, "certified", proven != entry.outcomes.certified)
 
 
 def _on_a_fresh_seed(
     entry: Entry, clean: _Answers, attacked: _Answers, labels: NDArray[np.int64]
 ) -> float:
     """The submitter knew the entry's draws, and may have fitted the result to them."""
-    right = clean.perhaps(labels)
-    robust = right & attacked.perhaps(labels)
-    for name, said, found in (("clean", entry.clean, right), ("robust", entry.robust, robust)):
-        if paired_p_value(said, found) < FRESH_SEED_LEVEL:
+    correct = clean.perhaps(labels)
+    robust = correct & attacked.perhaps(labels)
+    for name, claimed, found in (
+        ("clean", entry.outcomes.clean_correct, correct),
+        ("robust", entry.outcomes.robust, robust),
+    ):
+        if paired_p_value(claimed, found) < FRESH_SEED_LEVEL:
             raise MismatchError(
                 "seed",
-                f"{name} accuracy is {said.mean():.1%} on the entry's seed, but {found.mean():.1%} "
-                "on a fresh one; the result is fitted to draws that the submitter knew",
+                f"{name} accuracy is {claimed.mean():.1%} on the entry's seed, but "
+                f"{found.mean():.1%} on a fresh one; the result is fitted to draws that the "
+                "submitter knew",
             )
     return float(robust.mean())

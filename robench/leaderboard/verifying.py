@@ -14,7 +14,7 @@ from robench.leaderboard.folder import (
     EVIDENCE,
     RECORD,
     Checks,
-    Filed,
+    EntryFile,
     Problem,
     read_entries,
     read_record,
@@ -31,7 +31,7 @@ class Verification:
 
     Attributes:
         problems: Why entries fail.
-        replayed: The entries that the evidence bears out.
+        replayed: The entries that the evidence confirms.
         not_replayed: For each other entry that does not fail, why it was not replayed.
     """
 
@@ -40,8 +40,8 @@ class Verification:
     not_replayed: dict[str, str] = field(default_factory=dict)
 
 
-def checked_entries(board: Path) -> tuple[list[Filed], list[Problem]]:
-    """A board's entries, and all that is wrong with them short of their evidence."""
+def checked_entries(board: Path) -> tuple[list[EntryFile], list[Problem]]:
+    """A board's entries, and the problems that show without their evidence."""
     entries, problems = read_entries(board)
     if not entries and not problems:
         raise RobenchError(f"{board} has no entries; add some with `robench submit`")
@@ -64,7 +64,7 @@ def verify(
     device: str = "auto",
     progress: bool = True,
 ) -> Verification:
-    """Check a leaderboard's entries, and replay those whose evidence is at hand.
+    """Check a leaderboard's entries, and replay those whose evidence is available.
 
     Args:
         board: The leaderboard's folder.
@@ -93,13 +93,13 @@ def verify(
         if not any(part in each.file for each in entries):
             raise RobenchError(f"no entry of {board} has '{part}' in the name of its file")
     failed, chosen = {problem.file for problem in found.problems}, []
-    for filed in (each for each in entries if each.file not in failed):
-        if not replay or (files and not any(part in filed.file for part in files)):
-            found.not_replayed[filed.file] = "not asked for"
-        elif not path_of(filed.entry.evidence, store).is_file():
-            found.not_replayed[filed.file] = f"no evidence in {store}"
+    for stored in (each for each in entries if each.file not in failed):
+        if not replay or (files and not any(part in stored.file for part in files)):
+            found.not_replayed[stored.file] = "not asked for"
+        elif not path_of(stored.entry.evidence, store).is_file():
+            found.not_replayed[stored.file] = f"no evidence in {store}"
         else:
-            chosen.append(filed)
+            chosen.append(stored)
     supplied = datasets, victims, defenses, plugins
     # Recorded as it goes, so that an interrupted replay keeps what it has done.
     for _ in _replay(chosen, store, rerun, supplied, device, progress, found) if chosen else [None]:
@@ -109,7 +109,7 @@ def verify(
 
 
 def _replay(
-    entries: Sequence[Filed],
+    entries: Sequence[EntryFile],
     store: Path,
     rerun: int,
     supplied: tuple[Any, ...],
@@ -120,51 +120,51 @@ def _replay(
     """Add each entry's result to `found`, and pause after each."""
     from robench.base.tracebacks import one_line
     from robench.leaderboard.replay import MismatchError, Replayer
-    from robench.leaderboard.supplies import NotAtHandError, Supplies
+    from robench.leaderboard.resolver import Resolver, UnavailableError
 
-    replayer, ranking = Replayer(Supplies(*supplied), device), (ranking_attack(), "adaptive")
+    replayer, ranking = Replayer(Resolver(*supplied), device), (ranking_attack(), "adaptive")
     work = [((e.entry.victim, e.entry.defense), e.file, e.entry.samples) for e in entries]
     with Progress(shown=progress) as display:
-        for filed in map(entries.__getitem__, display.track(work)):
-            entry, checks = filed.entry, Checks(sha256=filed.sha256, replayed=True)
+        for stored in map(entries.__getitem__, display.track(work)):
+            entry, checks = stored.entry, Checks(sha256=stored.sha256, replayed=True)
             try:
                 checks.fresh_robust_accuracy = replayer.replay(entry, store)
                 if rerun and (entry.attack, entry.mode) == ranking:
                     checks.attacked_again = replayer.attack_again(entry, rerun)
-                found.replayed[filed.file] = checks
-            except NotAtHandError as error:
-                found.not_replayed[filed.file] = str(error)
+                found.replayed[stored.file] = checks
+            except UnavailableError as error:
+                found.not_replayed[stored.file] = str(error)
             except MismatchError as error:
-                found.problems.append(Problem(filed.file, error.kind, str(error)))
+                found.problems.append(Problem(stored.file, error.kind, str(error)))
             except Exception as error:
                 # One entry's options or clouds must not stop the others' checks.
-                found.problems.append(Problem(filed.file, "replay", one_line(error)))
+                found.problems.append(Problem(stored.file, "replay", one_line(error)))
             yield
 
 
-def _record(board: Path, entries: Sequence[Filed], found: Verification) -> None:
+def _record(board: Path, entries: Sequence[EntryFile], found: Verification) -> None:
     earlier, failed = read_record(board) or {}, {problem.file for problem in found.problems}
     kept = []
-    for filed in entries:
+    for stored in entries:
         parts = [
-            each for each in (earlier.get(filed.sha256), found.replayed.get(filed.file)) if each
+            each for each in (earlier.get(stored.sha256), found.replayed.get(stored.file)) if each
         ]
-        if parts and filed.file not in failed:
+        if parts and stored.file not in failed:
             said = parts[-1].model_dump(exclude_defaults=True)
             kept.append(parts[0].model_copy(update=said))
     write_record(board, kept)
 
 
-def _changes(board: Path, entries: Sequence[Filed], base: Path) -> Iterator[Problem]:
-    """Taking a rival's attack away, or vouching for oneself, is for the keeper alone."""
+def _changes(board: Path, entries: Sequence[EntryFile], base: Path) -> Iterator[Problem]:
+    """Only the maintainer may remove or change an entry, or record that one is verified."""
     if not base.parent.is_dir():
         raise RobenchError(f"there is no board at {base} to compare with")
     if not base.is_dir():
         # No error, since a pull request may start the board.
         logger.warning("there is no board at %s, so every entry counts as new", base)
     if read_record(board) != read_record(base):
-        yield Problem(RECORD, "status", "only the board's keeper says what is verified")
+        yield Problem(RECORD, "status", "only the maintainer says what is verified")
     present = {each.sha256 for each in entries}
     for each in read_entries(base)[0] if base.is_dir() else ():
         if each.sha256 not in present:
-            yield Problem(each.file, "removed", "only the keeper changes or removes an entry")
+            yield Problem(each.file, "removed", "only the maintainer changes or removes an entry")

@@ -20,7 +20,7 @@ from robench.base.tracebacks import one_line, plugins_traceback
 from robench.base.verdicts import Verdicts
 from robench.components.component import Configured, Kind
 from robench.plugin_dev.toys import ToyVictim, toy_dataset
-from robench.reports.results import Results
+from robench.runs import Results
 from robench.tensors.clouds import Clouds
 from robench.tensors.networks import frozen_copy, logits_of
 from robench.threats.threat import Threat

@@ -13,8 +13,9 @@ from robench.results.table import Record, Row, Table
 
 
 def as_json(records: Sequence[Record]) -> str:
-    """A JSON list of the records."""
-    return json.dumps(records, indent=1, allow_nan=False) + "\n"
+    """A JSON list of objects, each with every key that any record has."""
+    blank = dict.fromkeys(name for record in records for name in record)
+    return json.dumps([blank | each for each in records], indent=1, allow_nan=False) + "\n"
 
 
 def as_csv(records: Sequence[Record]) -> str:

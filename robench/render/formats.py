@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from robench.base.errors import RobenchError, did_you_mean
-from robench.render import documents, terminal
+from robench.render import documents, html, terminal
 from robench.results.table import Record, Table
 
 
@@ -17,6 +17,7 @@ FORMATS: dict[str, Callable[[Sequence[Table]], str]] = {
     "csv": lambda tables: documents.as_csv(_records(tables)),
     "md": documents.as_markdown,
     "latex": documents.as_latex,
+    "html": html.as_html,
 }
 SUFFIXES = {
     ".txt": "table",

@@ -16,6 +16,7 @@ from robench.render.captions import without_repeats
 from robench.results.table import Table
 
 _GAP = 2
+_RULE = "─"
 # By the first word of a note or a value.
 _STYLES = {"failed": "red", "flag": "yellow", "unfinished": "yellow", "n/a": "dim"}
 
@@ -54,7 +55,9 @@ class _Report:
                 yield from (_facts(table.facts), "")
             if table.title:
                 yield plain(table.title, "bold cyan")
-            yield from _fitted(table, options.max_width)
+            for line in _fitted(table, options.max_width):
+                is_rule = options.ascii_only and line.plain.startswith(_RULE)
+                yield Text("-" * len(line)) if is_rule else line
             yield from (plain(note, _style_of(note) or "dim") for note in table.notes)
             if table.legend:
                 yield plain(" ".join(table.legend), "dim")
@@ -182,7 +185,7 @@ def _lines(table: Table, subtitled: int, columns: Sequence[_Column]) -> Iterator
 
     # Headings are aligned at the bottom.
     yield from reversed([*map(joined, zip_longest(*(c.heading[::-1] for c in columns)))])
-    yield Text("─" * (_width(columns) - _GAP))
+    yield Text(_RULE * (_width(columns) - _GAP))
     subtitle = ""
     for index, row in enumerate(table.rows):
         named = map("{} {}".format, table.name_headings[1:subtitled], row.names[1:])

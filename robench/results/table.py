@@ -43,8 +43,8 @@ class Value:
         value = record.get(name)
         if value is None:
             return cls("-")
-        if f"{name}_low" in record:
-            low, high = record[f"{name}_low"], record[f"{name}_high"]
+        low, high = record.get(f"{name}_low"), record.get(f"{name}_high")
+        if low is not None and high is not None:
             text = "100%" if value == 1 else f"{value:.1%}"
             return cls(text, (f"{100 * low:.0f}", f"{100 * high:.0f}"), value, (low, high), link)
         if isinstance(value, float):

@@ -13,13 +13,13 @@ from robench.engine.batching import Batching, block_size
 from robench.engine.plan import Job, Plan
 from robench.engine.runner import Runner
 from robench.engine.tasks import Task, tasks_of
-from robench.reports.forecast import Forecast, Outlook
-from robench.reports.rows import cells_of
+from robench.results.cells import cells_of
 from robench.store.blocks import Blocks
 from robench.store.claim import manifest_in
 from robench.store.memory import MemoryStore
 from robench.workers import machine
 from robench.workers.execution import SECONDS_WORTH_WORKERS, Resources
+from robench.workers.forecast import Estimate, Forecast
 
 _SECONDS_FOR_A_TRIAL = 2.0
 _LONGEST_TRIAL = 30.0
@@ -61,7 +61,7 @@ def forecast(plan: Plan, folder: Path, resources: Resources, progress: Progress)
     jobs = {task.job for task in tasks}
     workers = resources.for_workers(plan, len(tasks))
     runner = Runner(plan.failures, Batching(resources.batch_size))
-    outlooks: dict[int, Outlook] = {}
+    estimates: dict[int, Estimate] = {}
     counted: dict[str, set[str]] = {}
 
     def remaining(key: str, job: Job) -> int:
@@ -79,18 +79,18 @@ def forecast(plan: Plan, folder: Path, resources: Resources, progress: Progress)
             )
             for cell in job.cells:
                 keys = () if cell in runner.stopped else (job.key, cell.clean_key, cell.record.key)
-                outlooks[id(cell.record)] = Outlook(
+                estimates[id(cell.record)] = Estimate(
                     samples=len(job.ids),
                     stored=len(job.ids) - len(blocks.missing(cell.record.key, job.ids)),
                     seconds=sum(sample_seconds.get(key, 0.0) * remaining(key, job) for key in keys),
                     at_least=timed_out,
                 )
-    work = sum(outlook.seconds for outlook in outlooks.values())
+    work = sum(estimate.seconds for estimate in estimates.values())
     seconds = work / max(len(workers), 1)
     if workers and (resources.workers or seconds > SECONDS_WORTH_WORKERS):
         seconds += _SECONDS_TO_START_WORKERS
     cells = zip(cells_of(folder, plan.manifest), plan.manifest.cells, strict=True)
-    found = {cell: outlooks.get(id(record), Outlook()) for cell, record in cells}
+    found = {cell: estimates.get(id(record), Estimate()) for cell, record in cells}
     return Forecast(found, seconds, len(workers), plan.shard)
 
 

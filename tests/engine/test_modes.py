@@ -31,7 +31,7 @@ def test_transfer_makes_clouds_on_the_surrogate_and_judges_them_on_the_victim():
     table = results.table().set_index("surrogate")
     assert table.success_rate.to_dict() == {"Mirrored": 0.5, "SignOfY": 0}
     assert set(table["mode"]) == {"transfer"}
-    assert "| surrogate | SignOfX |" in results.render("md")
+    assert "| attack | surrogate | SignOfX |" in results.render("md")
     assert "| SignOfY | 0.0% (0-32) |" in results.render("md").replace("\\", "")
 
 

@@ -12,7 +12,8 @@ def published(folder, *entries):
 
 
 def models(page):
-    return page.locator("#models tbody tr:visible th a").all_inner_texts()
+    names = page.locator("#models tbody tr:visible th a").all_inner_texts()
+    return [name.partition(" + ")[0] for name in names]
 
 
 def test_sorting_filtering_links_keys_and_themes(page, tmp_path):
@@ -24,7 +25,7 @@ def test_sorting_filtering_links_keys_and_themes(page, tmp_path):
     ]
     page.goto(published(tmp_path, *entries))
     assert models(page) == ["solid", "frail", "middling"]
-    best = page.get_by_role("button", name="Best known")
+    best = page.get_by_role("button", name="worst case")
     best.click()
     assert models(page) == ["solid", "middling", "frail"]
     best.press("Enter")
@@ -51,6 +52,7 @@ def test_names_stay_text_and_fit_a_phone(page, tmp_path):
     page.goto(published(tmp_path, *hostile_entries()))
     assert sorted(models(page)) == sorted(HOSTILE)
     links = page.eval_on_selector_all("#models th a", "all => all.map(a => [a.text, a.href])")
+    links = [(text.partition(" + ")[0], address) for text, address in links]
     for text, address in [(HOSTILE[0], page.url), *links]:
         page.goto(address)
         assert text in page.inner_text("main")
@@ -68,6 +70,6 @@ def test_a_runs_page_has_its_clouds(page, tmp_path):
     page.goto(path.as_uri())
     notes = page.locator("#clouds figcaption span:first-of-type")
     assert notes.all_inner_texts() == ["16 points", "16 moved"]
-    page.get_by_label("Attack", exact=True).select_option(index=1)
+    page.locator("#clouds").get_by_label("Attack", exact=True).select_option(index=1)
     assert notes.all_inner_texts() == ["16 points", "13 unchanged, 3 dropped"]
     assert "50.0%" in page.inner_text("[id$=-attacks] tbody tr")

@@ -8,7 +8,7 @@ import pytest
 import robench
 from robench import registry
 from robench.leaderboard.entry import Entry
-from robench.leaderboard.supplies import NotAtHandError, Supplies
+from robench.leaderboard.resolver import Resolver, UnavailableError
 from tests import toys
 
 SHIPPED = Path(__file__).parents[2] / "leaderboards"
@@ -61,12 +61,11 @@ def test_only_the_random_copy_is_renamed(old, note, new):
 
 
 def test_an_old_run_does_not_download_the_papers_copy(monkeypatch):
-    asked, supplies = [], Supplies()
-    monkeypatch.setattr(supplies, "_load", asked.append)
+    asked, resolver = [], Resolver()
+    monkeypatch.setattr(resolver, "_load", asked.append)
     fingerprint = json.loads(FGM.read_text())["fingerprint"]
-    supplies.add_files_of(["run", "-d", "modelnet40"], fingerprint)
-    with pytest.raises(NotAtHandError):
-        supplies.dataset(fingerprint, "modelnet40")
+    with pytest.raises(UnavailableError):
+        resolver.dataset(fingerprint, "modelnet40")
     assert asked == ["modelnet40-random"]
 
 

@@ -34,7 +34,7 @@ def test_entries_have_the_rows_figures_and_their_commands_make_them_again(cli):
     assert f"{len(rows)} replayed, 0 consistent" in cli("verify board --strict")
     first = Entry(**entries()[0])
     cli(shlex.join([*shlex.split(first.command())[1:], "--out", "again"]))
-    assert robench.load("again").samples().robust.tolist() == first.robust.tolist()
+    assert robench.load("again").samples().robust.tolist() == first.outcomes.robust.tolist()
 
 
 def test_the_published_schema_is_current():
@@ -119,4 +119,4 @@ def test_the_manuals_example_runs(cli):
     lines = manual.partition("```sh\n")[2].partition("```")[0].splitlines()
     outputs = [cli(line.removeprefix("robench"), plugin="") for line in lines]
     assert "1 replayed" in outputs[2]
-    assert "<canvas" in Path("mine.html").read_text(encoding="utf-8")
+    assert 'id="clouds"' in Path("mine.html").read_text(encoding="utf-8")

@@ -79,7 +79,7 @@ SHALLOW = [
     (setting(seed=1), "suite: its data, samples, threat, seed or draws are not"),
     (setting(threat="linf=0.05", suite=None), "over the threat's 0.05"),
     (setting(threat="linf=0.10"), "write it as 'linf=0.1'"),
-    (setting(robench_format=2, news=1), "has format 2, but this robench reads up to 1; upgrade"),
+    (setting(robench_format=3, news=1), "has format 3, but this robench reads up to 2; upgrade"),
     (setting(paper="x" * (4 << 20)), "over the limit of 4 MiB"),
     (lambda entry: entry["evidence"].update(sha256="../../x"), "format: evidence.sha256"),
 ]

@@ -42,7 +42,7 @@ def test_shared_text_is_printed_once(format):
 
 @pytest.mark.parametrize(
     ("format", "active"),
-    [("table", "\x1b"), ("md", "|<b>"), ("latex", r"\input"), ("csv", ",=")],
+    [("table", "\x1b"), ("md", "|<b>"), ("latex", r"\input"), ("html", "<b>x"), ("csv", ",=")],
 )
 def test_every_text_stays_text(format, active):
     text = "=|<b>x\\input{x}\x1b[2J"

@@ -73,7 +73,7 @@ WITHOUT_THE_PLUGIN = """
 import sys, robench
 run, board, site = sys.argv[1:]
 print(robench.load(run).render())
-assert "Median yaw" in robench.load(run).render("html")
+assert "median yaw" in robench.load(run).render("html")
 robench.publish(board, out=site)
 assert robench.Threat.parse("moved=3, l2=0.5").ranked
 assert "torch" not in sys.modules

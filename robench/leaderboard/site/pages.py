@@ -1,119 +1,97 @@
-"""Filling the site's templates."""
+"""The files of a leaderboard's site."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
-from importlib.metadata import version
-from operator import contains
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import numpy as np
 from markupsafe import Markup
 
-from robench.base.escaping import printable
-from robench.leaderboard.contest import STATUSES, Contest, Listed
-from robench.leaderboard.entry import json_schema
-from robench.leaderboard.folder import Filed
-from robench.leaderboard.grids import grids_of
-from robench.leaderboard.site import drawings
-from robench.leaderboard.tables import ATTACK_NOTE, MODEL_FIGURES, distance_of, tables_of
-from robench.reports.defenses import pipeline_name
-from robench.reports.documents import as_csv, as_latex, as_markdown
-from robench.reports.flags import FLAGS
-from robench.reports.tables import figure_of
+from robench.leaderboard.boards import STATUS_TAGS, Board
+from robench.leaderboard.entry import Entry, json_schema
+from robench.leaderboard.folder import EntryFile
+from robench.render import Value, render
+from robench.render.formats import SUFFIXES
+from robench.render.html import TEMPLATES, environment
+from robench.results.flags import FLAGS
+from robench.results.layout import shown_metrics
 
-_HERE = Path(__file__).parent
-
-
-def _is_link(text: str) -> bool:
-    return bool(re.fullmatch(r"https?://[^\s/]\S*", text))
-
-
-def _shown(value: Any) -> Any:
-    """Characters that turn the text around would disguise a name."""
-    return printable(value) if type(value) is str else value
-
-
-@cache
-def _templates() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(_HERE),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.tests |= {"link": _is_link, "contains": contains}
-    environment.globals |= {
-        "asset": lambda name: Markup((_HERE / name).read_text(encoding="utf-8")),
-        "version": version("robench"),
-        "drawings": drawings,
-        **{each.__name__: each for each in (figure_of, distance_of, pipeline_name)},
-        "FLAGS": FLAGS,
-        "STATUSES": STATUSES,
-        "MODEL_FIGURES": MODEL_FIGURES,
-        "ATTACK_NOTE": ATTACK_NOTE,
-    }
-    return environment
-
-
-def _render(name: str, **values: Any) -> str:
-    return _templates().get_template(name).render(values)
+_FOLDER = Path(__file__).parent
 
 
 def site_files(
-    contests: Sequence[Contest], entries: Sequence[Filed], title: str
+    boards: Sequence[Board], files: Sequence[EntryFile], title: str
 ) -> Iterator[tuple[str, str | bytes]]:
-    """Each file's place in the site, and its content."""
-    yield from ((f"assets/{name}", (_HERE / name).read_bytes()) for name in ("site.css", "site.js"))
-    yield "assets/emblem.svg", _render("emblem.svg.jinja")
+    """Each file's path in the site, and its content."""
+    templates = environment(_FOLDER)
+    common = {"title": title, "boards": boards, "entries": len(files), "statuses": STATUS_TAGS}
+
+    def page(name: str, **values: Any) -> str:
+        return templates.get_template(name).render(common | values)
+
+    for name in ("site.css", "site.js"):
+        yield f"assets/{name}", (TEMPLATES / name).read_bytes()
+    yield "assets/emblem.svg", page("emblem.svg.jinja", points=_emblem())
     yield "entry.schema.json", json_schema()
     yield ".nojekyll", ""
-    yield "badge.svg", _render("badge.svg.jinja", count=len(entries))
-    yield from ((f"entries/{each.entry.id}.json", each.content) for each in entries)
-    common = {"title": title, "contests": contests, "entries": len(entries)}
-    yield "boards/index.html", _render("boards.html", root="../", **common)
-    for contest in contests:
-        grids = grids_of(contest)
-        for name, (rows, board) in tables_of(contest, grids).items():
-            texts = {"csv": as_csv(rows), "md": as_markdown(board), "tex": as_latex(board)}
-            yield from ((f"tables/{contest.slug}/{name}.{end}", texts[end]) for end in texts)
-        page = {"contest": contest, "grids": grids, **common}
-        yield f"boards/{contest.slug}.html", _render("board.html", root="../", **page)
-        if contest is contests[0]:
-            yield "index.html", _render("board.html", root="", **page)
-        rows_by_id = {row["entry"]: row for row in contest.attacks}
-        for each in contest.listed:
-            own = {"listed": each, "row": rows_by_id[each.entry.id], "classes": _classes(each)}
-            text = _render("entry.html", root="../", contest=contest, **own, **common)
-            yield f"entries/{each.entry.id}.html", text
+    yield "badge.svg", page("badge.svg.jinja", count=len(files))
+    yield from ((f"entries/{file.entry.id}.json", file.content) for file in files)
+    yield "boards/index.html", page("boards.html", root="../")
+    yield "index.html", page("board.html", root="", board=boards[0])
+    for board in boards:
+        yield f"boards/{board.slug}.html", page("board.html", root="../", board=board)
+        for table in board.tables:
+            for suffix in (".csv", ".md", ".tex"):
+                yield f"tables/{board.slug}/{table.name}{suffix}", render([table], SUFFIXES[suffix])
+        records = {record["entry"]: record for record in board.records_of("attacks")}
+        for result, (entry, checks) in board.entries.items():
+            record = records[entry.id]
+            tiles = dict.fromkeys([*shown_metrics([result]), "optimality"])
+            values = {
+                "tiles": {
+                    name: Value.of(record, name) for name in tiles if record[name] is not None
+                },
+                "flags": {flag: FLAGS.get(flag, "") for flag in entry.flags},
+                "classes": _classes(entry),
+                "is_url": _is_url,
+            }
+            own = {"board": board, "result": result, "entry": entry, "checks": checks}
+            yield f"entries/{entry.id}.html", page("entry.html", root="../", **own, **values)
 
 
-def _classes(listed: Listed) -> list[tuple[str, int, int, Markup]]:
-    """Each class, its robust samples and all of them, and a mark for each."""
-    entry = listed.entry
-    marks: dict[int, list[str]] = {}
-    for label, clean, robust in zip(
-        entry.verdicts.labels, entry.verdicts.clean_right, entry.robust.tolist(), strict=True
-    ):
-        marks.setdefault(label, []).append("a" if robust else "b" if clean else "c")
+def _is_url(text: str) -> bool:
+    return bool(re.fullmatch(r"https?://[^\s/]\S*", text))
+
+
+def _classes(entry: Entry) -> list[tuple[str, int, int, Markup]]:
+    """Each class, its number of robust samples and of all samples, and a mark for each sample."""
+    # Short names, since a page has a mark for each of up to 20,000 samples.
+    robust, fooled, misclassified = "abc"
+    kinds = defaultdict(list)
+    outcomes = entry.verdicts.clean_right, entry.outcomes.robust.tolist()
+    for label, is_correct, is_robust in zip(entry.verdicts.labels, *outcomes, strict=True):
+        kinds[label].append(robust if is_robust else fooled if is_correct else misclassified)
     return [
         (
             entry.classes[label] if entry.classes else str(label),
-            kinds.count("a"),
-            len(kinds),
-            Markup("".join(f"<i class={kind}></i>" * kinds.count(kind) for kind in "abc")),
+            own.count(robust),
+            len(own),
+            Markup("".join(f"<i class={kind}></i>" * own.count(kind) for kind in "abc")),
         )
-        for label, kinds in sorted(marks.items())
+        for label, own in sorted(kinds.items())
     ]
 
 
-def single_page(
-    contests: Sequence[Contest], title: str, clouds: Markup, holes: Sequence[str]
-) -> str:
-    """All boards of a run and its clouds, with nothing outside the one file."""
-    boards = [(contest, grids_of(contest)) for contest in contests]
-    return _render("run.html", root=None, title=title, boards=boards, clouds=clouds, holes=holes)
+def _emblem(count: int = 900) -> list[tuple[float, float, float, bool]]:
+    """A ring of points with a patch pushed out of it: x, y, nearness, and whether it moved."""
+    steps = np.arange(count)
+    around, across = 2 * np.pi * steps / count, np.pi * (3 - 5**0.5) * steps
+    moved = (np.abs(around - 5.6) < 0.42) & (np.sin(across) > -0.2)
+    tube = 0.36 * (1 + moved * (0.25 + 0.75 * (steps * 0.7548 % 1)))
+    reach = 1 + tube * np.cos(across)
+    x, y, z = reach * np.cos(around), reach * np.sin(around), tube * np.sin(across)
+    down, near = 0.6 * y - 0.8 * z, (0.8 * y + 0.6 * z + 1.3) / 2.6
+    columns = 0.97 * x + 0.24 * down, 0.97 * down - 0.24 * x, near, moved
+    return list(zip(*(column.tolist() for column in columns), strict=True))

@@ -13,7 +13,7 @@ from robench.base.files import atomically
 from robench.base.plugins import Plugins
 from robench.components.catalog import Catalog
 from robench.components.component import Kind
-from robench.reports.rows import RESERVED_COLUMNS
+from robench.results.result import RESERVED_COLUMNS
 
 # Such a name means nothing else in Python, TOML, Markdown, a shell or a path.
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", re.IGNORECASE | re.ASCII)

@@ -11,7 +11,7 @@ from robench.render.figures import plot_style
 from robench.render.plots.budget import success_by_budget
 from robench.render.plots.clouds import before_and_after
 from robench.render.plots.traces import convergence, displacement
-from robench.reports.rows import Cell
+from robench.results.cells import Cell
 
 
 @plot_style

@@ -12,7 +12,7 @@ from robench.base.errors import RobenchError, did_you_mean
 from robench.base.escaping import printable
 from robench.render.figures import COLOURS
 from robench.render.plots.layout import labels_of, panels, title
-from robench.reports.rows import Cell
+from robench.results.cells import Cell
 
 _NOTE = (
     "Of the correctly classified samples, the share that is fooled within each distance. This is "

@@ -10,7 +10,7 @@ from robench.render.plots.layout import caption_of, check_panel_count, distinct_
 from robench.render.viewer import PanelRow, Scene
 from robench.render.viewer.attacks import CHANGE_MARKERS, clean_and_attacked
 from robench.render.viewer.picture import draw_scene
-from robench.reports.rows import Cell
+from robench.results.cells import Cell
 
 _DEFAULT_SAMPLES = 3
 

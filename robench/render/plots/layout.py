@@ -11,7 +11,7 @@ from robench.base.errors import RobenchError
 from robench.base.escaping import printable
 from robench.base.words import counted
 from robench.render.figures import style_axes, wrap_text
-from robench.reports.rows import Cell
+from robench.results.cells import Cell
 
 _MAX_PANELS = 48
 _PANEL_WIDTH, _PANEL_HEIGHT = 3.3, 2.7

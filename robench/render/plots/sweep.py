@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from robench.base.errors import RobenchError, did_you_mean
 from robench.base.escaping import printable
 from robench.render.figures import COLOURS, plot_style, style_axes, wrap_text
-from robench.reports.rows import Cell, Row
-from robench.reports.tables import check_columns
+from robench.results.cells import Cell
+from robench.results.layout import check_columns
+from robench.results.table import Record
 
 _OPTIONS = re.compile(r":.*?(?=#\d+$|$)")
 _LINE_STYLES = ["o-", "s--", "^:", "v-.", "D-", "x--"]
@@ -26,19 +27,19 @@ class _Point:
     """One point of a curve: a cell, its value on the x axis, and its other settings."""
 
     x: float
-    row: Row
+    row: Record
     cell: Cell
     victim: str
     settings: dict[str, str]
 
 
 @plot_style
-def curves(rows: dict[Cell, Row], against: str, columns: Sequence[str]) -> Figure:
+def curves(rows: dict[Cell, Record], against: str, columns: Sequence[str]) -> Figure:
     """A panel for each sample list and victim, and a curve for each remaining combination."""
     if len(columns) > 1:
         raise RobenchError("a plot shows one column")
     column = columns[0] if columns else "success_rate"
-    check_columns(rows, [column])
+    check_columns(rows.values(), [column])
     points = [point for cell, row in rows.items() if (point := _point(cell, row, against, column))]
     if not points:
         numeric = {name for cell in rows for name in _numeric_options(cell)}
@@ -90,7 +91,7 @@ def _numeric_options(cell: Cell) -> dict[str, tuple[str, float]]:
     return found
 
 
-def _point(cell: Cell, row: Row, against: str, column: str) -> _Point | None:
+def _point(cell: Cell, row: Record, against: str, column: str) -> _Point | None:
     if against not in (numeric := _numeric_options(cell)):
         return None
     if not isinstance(row.get(column), int | float):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robench.base.errors import RobenchError
 from robench.render.figures import COLOURS
 from robench.render.plots.layout import distinct_attacks, labels_of, panels, title
-from robench.reports.rows import Cell
+from robench.results.cells import Cell
 
 _BINS = 10
 

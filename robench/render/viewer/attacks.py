@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from robench.base.errors import RobenchError, did_you_mean
 from robench.render.viewer.scene import Marker, Panel, PanelRow, Scene, Tone, bounding_sphere
-from robench.reports.defenses import pipeline_name
-from robench.reports.rows import Cell
+from robench.results.cells import Cell
+from robench.results.result import model_name
 
 CHANGE_MARKERS = [
     Marker("unchanged", "#7d8799", 6, "#8f9bb3"),
@@ -96,7 +96,7 @@ def _menu_labels(cells: Sequence[Cell]) -> list[str]:
     for cell in cells:
         record = cell.record
         mode = f"from {record.surrogate}" if record.surrogate else record.mode
-        model = pipeline_name(record.victim, record.defense)
+        model = model_name(record.victim, record.defense)
         label = f"{record.attack} ({mode}) on {model}, {record.threat}"
         uses[label] += 1
         labels.append(label if uses[label] == 1 else f"{label} #{uses[label]}")

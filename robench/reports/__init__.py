@@ -1,1 +1,0 @@
-"""Tables and files made from stored verdicts. Nothing here imports torch."""
