@@ -31,6 +31,8 @@ def table(results: ResultSet) -> Iterator[Table]:
     columns[Column("strongest attack", numeric=False, detail=True)] = list(map(_strongest, models))
     columns |= layout.remark_columns(list(map(_submission, models)), list(map(_flags, models)))
     legend = [text for mode, text in MODES.items() if f"{mode}_accuracy" in shown] + [INTERVALS]
+    if any(len(model.counted) > len({e.mode for e in model.counted}) for model in models):
+        legend.append("A sample counts only if it withstands every attack of the column.")
     if "standard_accuracy" in shown:
         legend.append(f"Standard is adaptive {results.ranking_attack} alone.")
     if any(model.rank for model in models):
@@ -39,7 +41,7 @@ def table(results: ResultSet) -> Iterator[Table]:
         ["model"],
         list(columns),
         list(map(_row, models, records, zip(*columns.values(), strict=True))),
-        title="Accuracy on the samples that withstand every attack of a kind",
+        title="Accuracy of each model, in the worst case per sample",
         facts=results.facts,
         legend=legend,
         notes=list(_unranked_notes(models)),
