@@ -1,4 +1,4 @@
-"""What the dataset names in entries of robench 0.3.0 and earlier mean today."""
+"""What the names in entries of robench 0.3.0 and earlier mean today."""
 
 import re
 from typing import Any
@@ -12,6 +12,8 @@ def migrated(entry: dict[str, Any]) -> dict[str, Any]:
     """The fields of an entry that change. The file stays as it is, and so does its hash."""
     data = {"note": entry["dataset_note"], "fingerprint": entry["fingerprint"]}
     fields = {key: registry.current_name(entry[key], **data) for key in ("dataset", "dataset_spec")}
+    if entry["attack"].startswith("apgd:") and "attack" not in entry["custom"]:
+        fields["attack"] = re.sub(r"\bloss=rivals\b", "loss=targeted-dlr", entry["attack"])
     name, _, options = fields["dataset_spec"].partition(":")
     if (
         name == "modelnet40"

@@ -76,3 +76,8 @@ def test_an_old_run_is_reported_under_the_new_name(tmp_path):
         samples.update(dataset="modelnet40", note=NOTE)
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     assert robench.load(tmp_path).table().dataset.tolist() == ["modelnet40-random"]
+
+
+def test_an_old_entry_gets_the_present_name_of_its_attacks_option():
+    entry = Entry.parse(old_entry(attack="apgd:loss=rivals"))
+    assert robench.component("attack", entry.attack).options["loss"] == "targeted-dlr"
