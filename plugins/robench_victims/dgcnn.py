@@ -11,18 +11,18 @@ from torch import Tensor, nn
 import robench
 from robench import ops
 from robench.checkpoints import Axis
-from robench_victims.loading import assemble, open_checkpoint, renamed
+from robench_victims.loading import build_victim, open_checkpoint, renamed
 from robench_victims.parts import LEAKY_SLOPE, LeakyClassifier
 
-_USUAL_K = 20
-# It keeps the head's layers in a Sequential with their norms.
+_DEFAULT_K = 20
+# IF-Defense keeps the head's layers in a Sequential with their norms.
 _IF_DEFENSE_KEYS = {r"linear1\.1\.": "bn6.", r"linear2\.1\.": "bn7.", r"(linear\d)\.0\.": r"\1."}
 
 
 class DGCNN(LeakyClassifier):
     """Four EdgeConvs, each on the neighbours in its own input's feature space."""
 
-    def __init__(self, class_count: int, neighbours: int = _USUAL_K) -> None:
+    def __init__(self, class_count: int, neighbours: int = _DEFAULT_K) -> None:
         super().__init__()
         self.neighbours = neighbours
         for depth, (inputs, outputs) in enumerate([(3, 64), (64, 64), (64, 128), (128, 256)], 1):
@@ -48,7 +48,7 @@ class DGCNN(LeakyClassifier):
             )
         return ops.Layer(f"conv{depth}", conv, norm, LEAKY_SLOPE)
 
-    def describe(self, points: Tensor) -> Tensor:
+    def forward_features(self, points: Tensor) -> Tensor:
         features, levels = points, []
         for layer in map(self._conv, range(1, 5)):
             features = ops.edge_max(features, ops.knn(features, features, self.neighbours), layer)
@@ -81,9 +81,9 @@ def dgcnn(
         scale: The clouds' radius in training. Left out, the card's, or else 1.
     """
     checkpoint = renamed(open_checkpoint("dgcnn", weights, classes), _IF_DEFENSE_KEYS)
-    k = neighbours or (checkpoint.options if checkpoint else {}).get("neighbours", _USUAL_K)
+    k = neighbours or (checkpoint.options if checkpoint else {}).get("neighbours", _DEFAULT_K)
     if not isinstance(k, int) or k < 1:
         raise robench.RobenchError(f"dgcnn: neighbours must be a positive whole number, not {k!r}")
-    return assemble(
+    return build_victim(
         partial(DGCNN, neighbours=k), checkpoint, classes, up, mirrored, scale, last="linear3"
     )

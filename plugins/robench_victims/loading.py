@@ -18,7 +18,7 @@ Network = TypeVar("Network", bound=Classifier)
 def open_checkpoint(
     name: str, weights: Path | None, classes: Sequence[str], public: str = ""
 ) -> checkpoints.Checkpoint | None:
-    """The weights that were asked for. Unasked: the shipped ones, or none for new classes.
+    """The checkpoint in `weights`. Without it, the shipped one, or None when training.
 
     `public` says where to get weights, for a victim that ships none.
     """
@@ -52,7 +52,7 @@ def has_shape(checkpoint: checkpoints.Checkpoint | None, key: str, *shape: int) 
     return tensor is not None and tensor.shape[: len(shape)] == shape
 
 
-def assemble(
+def build_victim(
     build: Callable[[int], Network],
     checkpoint: checkpoints.Checkpoint | None,
     classes: Sequence[str],
@@ -74,21 +74,21 @@ def assemble(
     checkpoint.restore(trained)
     trained.eval().requires_grad_(False)
     name = checkpoint.path.name
-    checkpoints.settle(
+    checkpoints.infer_frame(
         trained, count, name, recorded=checkpoint.frame, up=up, mirrored=mirrored, scale=scale
     )
     if not classes:
         return trained
     network = build(len(classes))
     network.classes, network.frame = classes, trained.frame
-    _for_classes(replace(checkpoint, classes=trained.classes), network, last).restore(network)
+    _with_new_head(replace(checkpoint, classes=trained.classes), network, last).restore(network)
     return network
 
 
-def _for_classes(
+def _with_new_head(
     checkpoint: checkpoints.Checkpoint, network: Classifier, last: str
 ) -> checkpoints.Checkpoint:
-    """The checkpoint with the network's last layer, but for the rows of classes that both know."""
+    """The checkpoint with a new last layer, which keeps the rows of the classes that both have."""
     count, classes = checkpoint.class_count(f"{last}.weight"), network.classes
     known = checkpoint.classes or (classes if len(classes) == count else ())
     new_rows = [row for row, name in enumerate(classes) if name in known]

@@ -53,11 +53,11 @@ class Classifier(nn.Module):
         """Estimated at each call, since an attack moves the surface that stored ones describe."""
         return toolkit.estimate_normals(points) if self.takes_normals else None
 
-    def describe(self, points: Tensor) -> Tensor:
-        """One feature vector for each cloud."""
+    def forward_features(self, points: Tensor) -> Tensor:
+        """The global feature vector of each cloud, before the classification head."""
         raise NotImplementedError
 
-    def classify(self, features: Tensor) -> Tensor:
+    def forward_head(self, features: Tensor) -> Tensor:
         """Logits from feature vectors."""
         *hidden, last = self.head
         for layer in hidden:
@@ -77,11 +77,11 @@ class Classifier(nn.Module):
         )
 
     def _logits(self, points: Tensor) -> Tensor:
-        return self.classify(self.describe(points))
+        return self.forward_head(self.forward_features(points))
 
 
 class LeakyClassifier(Classifier):
-    """One with the head and the loss of DGCNN's code, which PCT's took over."""
+    """A classifier with the leaky-ReLU head and label-smoothed loss of DGCNN and PCT."""
 
     def add_leaky_head(self, channels: int, class_count: int) -> None:
         self.linear1, self.bn6 = nn.Linear(channels, 512, bias=False), nn.BatchNorm1d(512)
@@ -103,7 +103,7 @@ class LeakyClassifier(Classifier):
 
 
 class SharedLayers(nn.Module):
-    """ReLU layers that every point shares, under the keys `mlp_convs.j` and `mlp_bns.j`."""
+    """A shared MLP with batch norm and ReLU, under the keys `mlp_convs.j` and `mlp_bns.j`."""
 
     def __init__(
         self, name: str, widths: tuple[int, ...], conv: type[nn.Conv1d | nn.Conv2d] = nn.Conv2d
@@ -119,5 +119,5 @@ class SharedLayers(nn.Module):
         return [ops.Layer(f"{self.name}.{depth}", *pair) for depth, pair in enumerate(pairs)]
 
     def pool(self, centres: Tensor, features: Tensor) -> Tensor:
-        """The layers on all centres as one group, and its maximum."""
+        """Apply the MLP to every centre, and max-pool over the whole cloud."""
         return ops.linear_max(torch.cat([centres, features], dim=2), *self.layers)

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 import robench
 from robench import ops
 from robench.checkpoints import Axis
-from robench_victims.loading import assemble, open_checkpoint
+from robench_victims.loading import build_victim, open_checkpoint
 from robench_victims.parts import LEAKY_SLOPE, LeakyClassifier
 
 _NEIGHBOURS = 32
 _WIDTH = 256
-# The CUDA sampler that trained the public weights passes over points this near the origin.
+# The CUDA sampler that trained the public weights skips points this near the origin.
 _UNSAMPLED_SQUARED_RADIUS = 1e-3
 
 
@@ -51,7 +51,7 @@ class NeighbourEmbedding(nn.Module):
 
 
 class OffsetAttention(nn.Module):
-    """Adds a layer's view of how each point differs from what it attends to."""
+    """Self-attention whose residual branch takes the input minus the attention's output."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -101,7 +101,7 @@ class PCT(LeakyClassifier):
         )
         self.add_leaky_head(1024, class_count)
 
-    def describe(self, points: Tensor) -> Tensor:
+    def forward_features(self, points: Tensor) -> Tensor:
         features = points
         for layer in _two_layers(self, ""):
             features = ops.linear(features, layer)
@@ -135,4 +135,4 @@ def pct(
     """
     public = "github.com/Strawberry-Eat-Mango/PCT_Pytorch"
     checkpoint = open_checkpoint("pct", weights, classes, public)
-    return assemble(PCT, checkpoint, classes, up, mirrored, scale, last="linear3")
+    return build_victim(PCT, checkpoint, classes, up, mirrored, scale, last="linear3")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 import robench
 from robench import ops
 from robench.checkpoints import Axis
-from robench_victims.loading import assemble, has_shape, open_checkpoint
+from robench_victims.loading import build_victim, has_shape, open_checkpoint
 from robench_victims.parts import Classifier, SharedLayers
 
 _KERNELS = 16
@@ -85,7 +85,7 @@ class PointConv(Classifier):
         self.sa3 = level("sa3", (259, 256, 512, 1024), 0.4)
         self.add_head(class_count)
 
-    def describe(self, points: Tensor) -> Tensor:
+    def forward_features(self, points: Tensor) -> Tensor:
         _, features = self.sa3(*self.sa2(*self.sa1(points, self.normals(points))))
         return features[:, 0]
 
@@ -115,4 +115,4 @@ def pointconv(
         normals=has_shape(checkpoint, "sa1.mlp_convs.0.weight", 64, 6),
         inverse_density=has_shape(checkpoint, "sa1.densitynet.mlp_convs.0.weight", 16),
     )
-    return assemble(build, checkpoint, classes, up, mirrored, scale)
+    return build_victim(build, checkpoint, classes, up, mirrored, scale)

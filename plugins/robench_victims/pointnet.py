@@ -12,10 +12,10 @@ from torch.nn import functional
 import robench
 from robench import ops
 from robench.checkpoints import Axis
-from robench_victims.loading import assemble, has_shape, open_checkpoint, renamed
+from robench_victims.loading import build_victim, has_shape, open_checkpoint, renamed
 from robench_victims.parts import Classifier
 
-# It keeps most layers in a Sequential with their norms.
+# IF-Defense keeps most layers in a Sequential with their norms.
 _IF_DEFENSE_KEYS = {
     r"(feat\.f?stn)\.fc1\.1\.": r"\1.bn4.",
     r"(feat\.f?stn)\.fc2\.1\.": r"\1.bn5.",
@@ -100,11 +100,11 @@ class PointNet(Classifier):
         self.feat = Encoder(3 + 3 * normals, aligns_features)
         self.add_head(class_count)
 
-    def describe(self, points: Tensor) -> Tensor:
+    def forward_features(self, points: Tensor) -> Tensor:
         return self.feat(points, self.normals(points))
 
     def training_loss(self, points: Tensor, labels: Tensor) -> Tensor:
-        """Cross-entropy, and 0.001 times the feature transform's squared gap from orthogonal."""
+        """Cross-entropy, and 0.001 times the feature transform's orthogonality penalty."""
         if self.feat.fstn is None:
             return functional.cross_entropy(self(points), labels)
         matrices: list[Tensor] = []
@@ -139,10 +139,10 @@ def pointnet(
         normals=has_shape(checkpoint, "feat.conv1.weight", 64, 6),
         aligns_features=not checkpoint or any(".fstn." in key for key in checkpoint.tensors),
     )
-    return assemble(build, checkpoint, classes, up, mirrored, scale)
+    return build_victim(build, checkpoint, classes, up, mirrored, scale)
 
 
 @robench.about(citation="Madry et al., ICLR 2018, on PointNet", order_dependent=False)
 def pointnet_pgd() -> PointNet:
     """PointNet, adversarially trained on ModelNet40 with PGD at linf=0.05."""
-    return assemble(PointNet, robench.checkpoints.shipped("pointnet-pgd"), (), None, None, None)
+    return build_victim(PointNet, robench.checkpoints.shipped("pointnet-pgd"), (), None, None, None)

@@ -11,14 +11,14 @@ from torch import Tensor
 import robench
 from robench import ops
 from robench.checkpoints import Axis
-from robench_victims.loading import assemble, has_shape, open_checkpoint
+from robench_victims.loading import build_victim, has_shape, open_checkpoint
 from robench_victims.parts import Classifier, SharedLayers
 
-_USUAL_RADIUS = 0.2
+_DEFAULT_RADIUS = 0.2
 
 
 class SetAbstraction(SharedLayers):
-    """Samples centres, and pools the ball round each."""
+    """Farthest-point sampling, a ball query around each centre, and a max-pooled shared MLP."""
 
     def __init__(
         self, name: str, widths: tuple[int, ...], centres: int, radius: float, neighbours: int
@@ -33,10 +33,10 @@ class SetAbstraction(SharedLayers):
 
 
 class PointNet2(Classifier):
-    """Two levels of balls, then one of the whole cloud. `radius` is the first level's."""
+    """Two set abstraction levels and a global one. `radius` is that of the first ball query."""
 
     def __init__(
-        self, class_count: int, radius: float = _USUAL_RADIUS, *, normals: bool = False
+        self, class_count: int, radius: float = _DEFAULT_RADIUS, *, normals: bool = False
     ) -> None:
         super().__init__()
         self.takes_normals = normals
@@ -49,7 +49,7 @@ class PointNet2(Classifier):
     def architecture_options(self) -> dict[str, float]:
         return {"radius": self.sa1.radius}
 
-    def describe(self, points: Tensor) -> Tensor:
+    def forward_features(self, points: Tensor) -> Tensor:
         return self.sa3.pool(*self.sa2(*self.sa1(points, self.normals(points))))
 
 
@@ -78,9 +78,11 @@ def pointnet2(
     if has_shape(checkpoint, "sa1.conv_blocks.0.0.weight"):
         raise robench.RobenchError(f"checkpoint {weights} is multi-scale; use pointnet2-msg")
     if radius is None:
-        radius = checkpoint.options.get("radius", _USUAL_RADIUS) if checkpoint else _USUAL_RADIUS
+        radius = (
+            checkpoint.options.get("radius", _DEFAULT_RADIUS) if checkpoint else _DEFAULT_RADIUS
+        )
     if not isinstance(radius, int | float) or not 0 < radius < math.inf:
         raise robench.RobenchError(f"pointnet2: radius must be a positive number, not {radius!r}")
     normals = has_shape(checkpoint, "sa1.mlp_convs.0.weight", 64, 6)
     build = partial(PointNet2, radius=radius, normals=normals)
-    return assemble(build, checkpoint, classes, up, mirrored, scale)
+    return build_victim(build, checkpoint, classes, up, mirrored, scale)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 import robench
 from robench import ops
 from robench.checkpoints import Axis
-from robench_victims.loading import assemble, has_shape, open_checkpoint
+from robench_victims.loading import build_victim, has_shape, open_checkpoint
 from robench_victims.parts import Classifier, SharedLayers
 
 
@@ -38,7 +38,7 @@ _SECOND_BALLS = (
 
 
 class MultiScaleAbstraction(nn.Module):
-    """Samples centres, and pools balls of several sizes round each."""
+    """Set abstraction with ball queries of several radii around each centre."""
 
     def __init__(self, name: str, channels: int, centres: int, balls: Sequence[Ball]) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class MultiScaleAbstraction(nn.Module):
 
 
 class PointNet2MSG(Classifier):
-    """Two levels of three balls each, then one of the whole cloud."""
+    """Two set abstraction levels with three scales each, and a global one."""
 
     def __init__(self, class_count: int, *, normals: bool = False) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ class PointNet2MSG(Classifier):
         self.sa3 = SharedLayers("sa3", (643, 256, 512, 1024))
         self.add_head(class_count)
 
-    def describe(self, points: Tensor) -> Tensor:
+    def forward_features(self, points: Tensor) -> Tensor:
         return self.sa3.pool(*self.sa2(*self.sa1(points, self.normals(points))))
 
 
@@ -103,6 +103,6 @@ def pointnet2_msg(
     public = "github.com/yanx27/Pointnet_Pointnet2_pytorch"
     checkpoint = open_checkpoint("pointnet2-msg", weights, classes, public)
     normals = has_shape(checkpoint, "sa1.conv_blocks.0.0.weight", 32, 6)
-    return assemble(
+    return build_victim(
         partial(PointNet2MSG, normals=normals), checkpoint, classes, up, mirrored, scale
     )

@@ -7,7 +7,7 @@ Loading never runs code. A safetensors file may carry a card, as JSON under the 
 from robench.base.frames import Axis, Frame
 from robench.checkpoints.checkpoint import Checkpoint, frame_of, name_classes
 from robench.checkpoints.files import FORMAT, load, save, shipped
-from robench.checkpoints.recognition import settle
+from robench.checkpoints.frame_inference import infer_frame
 
 __all__ = [
     "FORMAT",
@@ -15,9 +15,9 @@ __all__ = [
     "Checkpoint",
     "Frame",
     "frame_of",
+    "infer_frame",
     "load",
     "name_classes",
     "save",
-    "settle",
     "shipped",
 ]

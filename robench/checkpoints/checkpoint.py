@@ -1,4 +1,4 @@
-"""A network's tensors, and giving them to a module."""
+"""A network's `state_dict` with its card, and loading it into a module."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from robench.base.frames import Frame
 
 Value = TypeVar("Value")
 
-_MOST_KEYS_SHOWN = 3
+_MAX_KEYS_SHOWN = 3
 # DataParallel, torch.compile and training harnesses hold the network under these names.
 _WRAPPERS = ("module.", "_orig_mod.", "model.", "net.", "network.")
 
@@ -49,7 +49,7 @@ class Checkpoint:
         """The number of logits, read from the last layer's weight, which is under `key`."""
         weight = self.tensors.get(key)
         if weight is None or weight.ndim != 2 or not weight.numel():
-            problem = f"has no matrix '{key}', but {some(list(self.tensors)) or 'nothing'}"
+            problem = f"has no matrix '{key}', but {first_few(list(self.tensors)) or 'nothing'}"
             raise bad_file(self.path, f"{problem}; is it for another architecture?")
         if self.classes and len(self.classes) != len(weight):
             raise bad_file(
@@ -57,42 +57,44 @@ class Checkpoint:
             )
         return len(weight)
 
-    def misfits(self, module: nn.Module) -> dict[str, tuple[Any, Any]]:
+    def shape_mismatches(self, module: nn.Module) -> dict[str, tuple[Any, Any]]:
         """The keys whose shapes differ here and in the module. A missing one's shape is None."""
-        wanted = unwrapped(module.state_dict())
+        wanted = without_prefixes(module.state_dict())
         ours, theirs = (
             {key: list(value.shape) for key, value in tensors.items()}
-            for tensors in (self._completed(wanted), wanted)
+            for tensors in (self._with_batch_counters(wanted), wanted)
         )
         shapes = {key: (ours.get(key), theirs.get(key)) for key in theirs | ours}
         return {key: pair for key, pair in shapes.items() if pair[0] != pair[1]}
 
     def restore(self, module: nn.Module) -> None:
-        """Give a module the class names and the tensors, whose keys and shapes must be its own."""
+        """Load the class names and tensors into a module. Keys and shapes must match exactly."""
         name_classes(module, self.classes)
         vars(module)["_robench_card_accuracy"] = self.accuracy
         module = module.module if isinstance(module, nn.DataParallel) else module
         unfit = f"does not fit {type(module).__name__}"
-        if misfits := self.misfits(module):
-            raise bad_file(self.path, f"{unfit}: {_described(misfits)}")
+        if shape_mismatches := self.shape_mismatches(module):
+            raise bad_file(self.path, f"{unfit}: {_describe_mismatches(shape_mismatches)}")
         state = module.state_dict()
-        wanted = unwrapped(state)
-        tensors = self._completed(wanted)
+        wanted = without_prefixes(state)
+        tensors = self._with_batch_counters(wanted)
         module.load_state_dict({own: tensors[key] for own, key in zip(state, wanted, strict=True)})
         # NaN and infinity survive a sum, which is much faster than a test of each value.
         if broken := [key for key, value in wanted.items() if not value.float().sum().isfinite()]:
-            raise bad_file(self.path, f"has NaN or infinite values in {some(broken)}")
+            raise bad_file(self.path, f"has NaN or infinite values in {first_few(broken)}")
         # Of two keys for one tensor, the later has silently won.
         first_keys: dict[tuple[int, int], str] = {}
         for key, value in wanted.items():
-            twin = first_keys.setdefault((value.data_ptr(), value.numel()), key)
-            if twin != key and value.ndim and not tensors[twin].equal(tensors[key]):
-                raise bad_file(self.path, f"{unfit}: {twin} and {key} differ, but are one tensor")
+            first_key = first_keys.setdefault((value.data_ptr(), value.numel()), key)
+            if first_key != key and value.ndim and not tensors[first_key].equal(tensors[key]):
+                raise bad_file(
+                    self.path, f"{unfit}: {first_key} and {key} differ, but are one tensor"
+                )
 
-    def _completed(self, wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def _with_batch_counters(self, wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
         # Exporters often drop the batch norms' counters, which no result depends on.
         counters = {key: wanted[key] for key in wanted if key.endswith(".num_batches_tracked")}
-        return counters | unwrapped(self.tensors)
+        return counters | without_prefixes(self.tensors)
 
 
 def frame_of(network: nn.Module) -> Frame | None:
@@ -107,31 +109,35 @@ def name_classes(module: nn.Module, classes: Sequence[str]) -> None:
         module.classes = tuple(classes)  # type: ignore[assignment]
 
 
-def unwrapped(state: Mapping[str, Value]) -> dict[str, Value]:
-    """Without the wrappers' names that all keys start with."""
+def without_prefixes(state: Mapping[str, Value]) -> dict[str, Value]:
+    """Remove the prefixes, such as `module.`, that all keys start with."""
     for prefix in _WRAPPERS:
         if state and all(key.startswith(prefix) for key in state):
-            return unwrapped({key.removeprefix(prefix): value for key, value in state.items()})
+            return without_prefixes(
+                {key.removeprefix(prefix): value for key, value in state.items()}
+            )
     return dict(state)
 
 
-def some(keys: Sequence[str]) -> str:
-    more = len(keys) - _MOST_KEYS_SHOWN
-    return ", ".join(keys[:_MOST_KEYS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+def first_few(keys: Sequence[str]) -> str:
+    more = len(keys) - _MAX_KEYS_SHOWN
+    return ", ".join(keys[:_MAX_KEYS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def bad_file(path: Path, problem: str) -> CheckpointError:
     return CheckpointError(" ".join(f"checkpoint {path} {problem}".splitlines()))
 
 
-def _described(misfits: Mapping[str, tuple[Any, Any]]) -> str:
+def _describe_mismatches(shape_mismatches: Mapping[str, tuple[Any, Any]]) -> str:
     kinds = {
-        "it lacks": [key for key, (held, _) in misfits.items() if held is None],
-        "it has unknown keys": [key for key, (_, wanted) in misfits.items() if wanted is None],
+        "it lacks": [key for key, (stored, _) in shape_mismatches.items() if stored is None],
+        "it has unknown keys": [
+            key for key, (_, wanted) in shape_mismatches.items() if wanted is None
+        ],
         "shapes differ:": [
-            f"{key} is {held}, not {wanted}"
-            for key, (held, wanted) in misfits.items()
-            if None not in (held, wanted)
+            f"{key} is {stored}, not {wanted}"
+            for key, (stored, wanted) in shape_mismatches.items()
+            if None not in (stored, wanted)
         ],
     }
-    return "; ".join(f"{what} {some(keys)}" for what, keys in kinds.items() if keys)
+    return "; ".join(f"{what} {first_few(keys)}" for what, keys in kinds.items() if keys)

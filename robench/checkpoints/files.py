@@ -27,7 +27,7 @@ _CARD_KEY = "robench"
 # A safetensors file starts with its header's length, which can look like anything else.
 _SAFETENSORS = re.compile(rb"(?s).{4}\x00{4}")
 _TORCH = re.compile(rb"PK\x03\x04|\x80[\x02-\x05]")
-_MISTAKES = {
+_COMMON_WRONG_FILES = {
     rb"\Z": "is empty",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|script|\?xml)": (
         "is an HTML page, not weights: the download saved the site's page. Fetch the raw file"
@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Checkpoint:
         raise bad_file(path, f"cannot be read ({error.strerror or error})") from None
     if _TORCH.match(start):
         return pickles.read(path)
-    known = (problem for sign, problem in _MISTAKES.items() if re.match(sign, start))
+    known = (problem for sign, problem in _COMMON_WRONG_FILES.items() if re.match(sign, start))
     raise bad_file(path, next(known, "is neither a safetensors file nor one of torch.save"))
 
 

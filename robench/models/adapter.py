@@ -27,15 +27,15 @@ class Adapted(nn.Module):
         self.classes = classes_of(module)
         self.architecture_options: dict[str, Any] = {}
 
-    def _arranged(self, points: Tensor) -> Tensor:
-        return self.convention.arrange(self.frame.convert(points))
+    def _prepare_input(self, points: Tensor) -> Tensor:
+        return self.convention.prepare_input(self.frame.convert(points))
 
     def forward(self, points: Tensor) -> Tensor:
-        return self.convention.logits(self.module(self._arranged(points)), len(points))
+        return self.convention.logits(self.module(self._prepare_input(points)), len(points))
 
     @property
     def training_loss(self) -> Callable[[Tensor, Tensor], Tensor] | None:
         """The network's own, if it has one. It gets the clouds as `forward` does."""
         if not callable(own := getattr(self.module, "training_loss", None)):
             return None
-        return wraps(own)(lambda points, labels: own(self._arranged(points), labels))
+        return wraps(own)(lambda points, labels: own(self._prepare_input(points), labels))

@@ -29,7 +29,7 @@ def find(source: Path | str, attribute: str | None) -> Any:
     try:
         module = _run_file(source.resolve()) if isinstance(source, Path) else _import(source)
     except (Exception, SystemExit) as error:
-        raise RobenchError(f"{source} cannot be imported: {located(error)}") from None
+        raise RobenchError(f"{source} cannot be imported: {error_with_location(error)}") from None
     classes = [
         name
         for name, value in vars(module).items()
@@ -49,7 +49,7 @@ def find(source: Path | str, attribute: str | None) -> Any:
     return found
 
 
-def located(error: BaseException) -> str:
+def error_with_location(error: BaseException) -> str:
     """An error in one line, with the place in the user's code that led to it."""
     frames = [each for each in plugins_frames(error) if _TORCH not in Path(each.filename).parents]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
@@ -79,7 +79,7 @@ def _run_file(path: Path) -> ModuleType:
 @contextmanager
 def _as_a_script(*folders: Path) -> Iterator[None]:
     """Research code imports from beside and above itself, prints, and parses the command line."""
-    _forget_namesakes(folders[0])
+    _unload_conflicting_modules(folders[0])
     places, arguments = list(map(str, folders)), sys.argv
     sys.path[:0], sys.argv = places, arguments[:1]
     importlib.invalidate_caches()
@@ -88,19 +88,21 @@ def _as_a_script(*folders: Path) -> Iterator[None]:
             yield
     finally:
         sys.argv = arguments
-        # They stay for imports within functions, but where they hide nothing.
+        # The folders stay for imports inside functions, but last, so that they shadow nothing.
         for place in filter(sys.path.__contains__, places):
             sys.path.remove(place)
         sys.path += [place for place in dict.fromkeys(places) if place not in sys.path]
 
 
-def _forget_namesakes(folder: Path) -> None:
-    """Two repositories each have their `utils`, and the second must not get the first's."""
+def _unload_conflicting_modules(folder: Path) -> None:
+    """Two repositories may each have a `utils`, and the second must not import the first's."""
     names = {entry.stem for entry in folder.iterdir() if entry.suffix in ("", ".py")} - {"robench"}
     for name, module in list(sys.modules.items()):
         if (top := name.partition(".")[0]) in names:
             places = [getattr(module, "__file__", None) or "", *getattr(module, "__path__", ())]
-            homes = [other / top for other in _folders_used - {folder}]
-            if any(Path(p.removesuffix(".py")).is_relative_to(h) for p in places for h in homes):
+            other_folders = [other / top for other in _folders_used - {folder}]
+            if any(
+                Path(p.removesuffix(".py")).is_relative_to(h) for p in places for h in other_folders
+            ):
                 del sys.modules[name]
     _folders_used.add(folder)

@@ -1,4 +1,4 @@
-"""The function that stands for a user's network among the victims."""
+"""A user's network as a victim component, with options."""
 
 import inspect
 import keyword
@@ -17,7 +17,7 @@ from robench.base.errors import RobenchError, did_you_mean
 from robench.checkpoints import Axis, Checkpoint, Frame
 from robench.models.adapter import Adapted
 from robench.models.constructor import Constructor
-from robench.models.convention import Convention, discover
+from robench.models.convention import Convention, detect_convention
 from robench.tensors.networks import classes_of, copy_of, frozen_copy, weights_of
 
 logger = logging.getLogger("robench")
@@ -32,7 +32,7 @@ _OPTIONS: dict[str, Any] = {
     "normals": bool | None,
     "output": Annotated[int | str, Field(union_mode="left_to_right")] | None,
 }
-_OF_THE_CONVENTION = ("channels_first", "normals", "output")
+_CONVENTION_OPTIONS = ("channels_first", "normals", "output")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class OwnModel:
 
     @property
     def _own_options(self) -> dict[str, Any]:
-        """A name that the constructor has is the constructor's."""
+        """robench's options, except those whose names the constructor takes itself."""
         taken = self._constructor.parameters if self._constructor else {}
         return {name: kind for name, kind in _OPTIONS.items() if name not in taken}
 
@@ -69,7 +69,7 @@ class OwnModel:
             if not (usable and constructor and constructor.accepts(name)):
                 known = [*own, "shuffle", *(constructor.parameters if constructor else ())]
                 raise RobenchError(f"unknown option '{name}' {did_you_mean(name, known)}")
-            kind = Annotated[Any, BeforeValidator(partial(constructor.read, name))]
+            kind = Annotated[Any, BeforeValidator(partial(constructor.parse_argument, name))]
             options.append(inspect.Parameter(name, _KEYWORD, annotation=kind))
         return inspect.Signature(options)
 
@@ -77,43 +77,43 @@ class OwnModel:
         """The network, frozen; or with `classes`, ready to be trained on them."""
         arguments.pop("source_file", None)
         options = {name: arguments.pop(name, None) for name in self._own_options}
-        hints = {name: options.get(name) for name in _OF_THE_CONVENTION}
+        hints = {name: options.get(name) for name in _CONVENTION_OPTIONS}
         checkpoint = checkpoints.load(path) if (path := options.get("weights")) else None
         network, arguments = self._network(arguments, checkpoint, classes, hints)
-        as_it_comes = self.source is None and all(value is None for value in options.values())
+        is_plain_module = self.source is None and all(value is None for value in options.values())
         if recorded := checkpoints.frame_of(network):
-            if as_it_comes:
+            if is_plain_module:
                 return network
             # One of robench's own, which would convert the clouds a second time.
             network = copy_of(network)
             network.frame = Frame()  # type: ignore[assignment]
         try:
-            working = discover(network, self.name, **hints)
+            detected = detect_convention(network, self.name, **hints)
         except RobenchError:
-            if as_it_comes:  # It may suit the real clouds, and if not, those show why.
+            if is_plain_module:  # It may work on the real clouds; if not, their error says why.
                 return network
             raise
 
-        trial = Adapted(working.network, working.convention)
+        trial = Adapted(detected.network, detected.convention)
         trial.classes = trial.classes or (checkpoint.classes if checkpoint else ())
-        checkpoints.settle(
+        checkpoints.infer_frame(
             trial,
-            working.logits,
+            detected.logits,
             checkpoint.path.name if checkpoint else self.name,
             recorded=checkpoint.frame if checkpoint else recorded,
             up=options.get("up"),
             mirrored=options.get("mirrored"),
             scale=options.get("scale"),
-            quiet=not checkpoint and (bool(classes) or working.convention == Convention()),
+            quiet=not checkpoint and (bool(classes) or detected.convention == Convention()),
         )
-        found = working.convention, trial.frame, trial.classes
-        if as_it_comes and found == (Convention(), Frame(), classes_of(network)):
+        found = detected.convention, trial.frame, trial.classes
+        if is_plain_module and found == (Convention(), Frame(), classes_of(network)):
             return network
-        adapted = Adapted(network, working.convention)
+        adapted = Adapted(network, detected.convention)
         adapted.frame = trial.frame
         adapted.classes = trial.classes if set(classes) <= set(trial.classes) else ()
         adapted.architecture_options = {
-            **{name: value for name, value in arguments.items() if _suits_a_card(value)},
+            **{name: value for name, value in arguments.items() if _can_be_stored(value)},
             **getattr(network, "architecture_options", {}),
         }
         return adapted if classes else frozen_copy(adapted)
@@ -125,18 +125,20 @@ class OwnModel:
         classes: Sequence[str],
         hints: dict[str, Any],
     ) -> tuple[nn.Module, dict[str, Any]]:
-        def class_gaps(network: nn.Module) -> list[Any]:
-            logits = discover(network, self.name, **hints).logits if classes else 0
+        def class_mismatches(network: nn.Module) -> list[Any]:
+            logits = detect_convention(network, self.name, **hints).logits if classes else 0
             return [(logits, len(classes))] * (logits != len(classes))
 
         if (constructor := self._constructor) is None:
             network = copy_of(self.target) if checkpoint else self.target
         elif checkpoint:
-            carded = {key: v for key, v in checkpoint.options.items() if constructor.accepts(key)}
-            gaps = partial(_shape_gaps, checkpoint)
-            network, arguments = constructor.fitted(carded | arguments, gaps)
+            from_card = {
+                key: v for key, v in checkpoint.options.items() if constructor.accepts(key)
+            }
+            mismatches = partial(_size_mismatches, checkpoint)
+            network, arguments = constructor.build_to_match(from_card | arguments, mismatches)
         else:
-            network, arguments = constructor.fitted(arguments, class_gaps)
+            network, arguments = constructor.build_to_match(arguments, class_mismatches)
             if not classes and weights_of(network) != weights_of(constructor.build(arguments)):
                 logger.warning("%s runs on random weights; add weights=FILE.", self.name)
         if checkpoint:
@@ -144,18 +146,18 @@ class OwnModel:
         return network, arguments
 
 
-def _shape_gaps(checkpoint: Checkpoint, network: nn.Module) -> list[Any]:
-    gaps: list[Any] = []
-    for held, own in checkpoint.misfits(network).values():
-        if held is None or own is None or len(held) != len(own):
-            gaps.append((None, None))
+def _size_mismatches(checkpoint: Checkpoint, network: nn.Module) -> list[Any]:
+    mismatches: list[Any] = []
+    for stored, own in checkpoint.shape_mismatches(network).values():
+        if stored is None or own is None or len(stored) != len(own):
+            mismatches.append((None, None))
         else:
-            gaps += [pair for pair in zip(own, held, strict=True) if pair[0] != pair[1]]
-    return gaps
+            mismatches += [pair for pair in zip(own, stored, strict=True) if pair[0] != pair[1]]
+    return mismatches
 
 
-def _suits_a_card(value: Any) -> bool:
-    """JSON, and no local path."""
+def _can_be_stored(value: Any) -> bool:
+    """Whether a checkpoint's card may hold it: a JSON value that is not a local path."""
     if isinstance(value, list | tuple):
-        return all(map(_suits_a_card, value))
+        return all(map(_can_be_stored, value))
     return value.isidentifier() if isinstance(value, str) else isinstance(value, int | float | None)

@@ -96,7 +96,7 @@ def test_what_is_no_checkpoint_is_named(path, content, message):
 
 
 def test_the_limit_counts_what_a_zip_unpacks_to(path, monkeypatch):
-    monkeypatch.setattr("robench.checkpoints.pickles.MOST_BYTES", 10_000)
+    monkeypatch.setattr("robench.checkpoints.pickles.MAX_BYTES", 10_000)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("archive/data/0", bytes(100_000))
     with pytest.raises(RobenchError, match="the limit is"):

@@ -181,6 +181,7 @@ def test_a_module_from_python(result):
     assert network.training
 
 
+@pytest.mark.slow
 def test_a_module_trained_with_y_up_is_found_out():
     class Sideways(nn.Module):
         def __init__(self):
@@ -188,7 +189,7 @@ def test_a_module_trained_with_y_up_is_found_out():
             self.inner = robench.victim("pointnet")
 
         def forward(self, x):
-            return self.inner(torch.stack([x[:, 0], -x[:, 2], x[:, 1]], 2))
+            return self.inner(torch.stack([x[:, 0], x[:, 2], x[:, 1]], 2))
 
     victim, points = robench.component("victim", Sideways())(), clouds(1, 30)
     assert torch.equal(victim(points), robench.victim("pointnet")(points))

@@ -42,6 +42,7 @@ def pair(form, folder, dtype=torch.float32):
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "msg"])
+@pytest.mark.slow
 def test_logits_and_gradients_are_the_oracles(form, tmp_path):
     victim, oracle = pair(form, tmp_path)
     points = clouds(1, 530)
@@ -61,6 +62,7 @@ def test_it_has_the_published_size_and_never_runs_on_random_weights(name, count)
             robench.victim(name, **options)
 
 
+@pytest.mark.slow
 def test_pct_gets_the_relevance_of_its_torch_form(tmp_path):
     # In float32, rounding hands some maxima to other points, and differently on each CPU.
     points = clouds(1, 530).double()
@@ -72,6 +74,7 @@ def test_pct_gets_the_relevance_of_its_torch_form(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["msg", "pct"])
+@pytest.mark.slow
 def test_without_biases_relevance_is_conserved_and_the_region_attack_runs(form, tmp_path):
     victim, _ = pair(form, tmp_path)
     for key, tensor in victim.state_dict().items():
@@ -89,6 +92,7 @@ def test_without_biases_relevance_is_conserved_and_the_region_attack_runs(form, 
     assert (results.table().violations[0], results.table().reason[0]) == (0, "")
 
 
+@pytest.mark.slow
 def test_pct_trains_and_reloads(tmp_path):
     out, points = tmp_path / "pct.safetensors", clouds(1, 30)
     trained = robench.train("pct", heights(3), out, epochs=1, progress=False)
@@ -113,6 +117,7 @@ def in_sequentials(state, pairs):
 
 
 @pytest.mark.parametrize("name", ["pointnet", "dgcnn"])
+@pytest.mark.slow
 def test_if_defenses_keys(name, tmp_path):
     shipped = robench.victim(name)
     state = shipped.state_dict()
@@ -144,6 +149,7 @@ def y_up(tmp_path):
     return tmp_path / "best_model.pth"
 
 
+@pytest.mark.slow
 def test_y_up_is_found_out_said_and_kept_by_fine_tuning(y_up, tmp_path, caplog):
     points, shipped = clouds(2, 50), robench.victim("pointnet")
     assert_close(

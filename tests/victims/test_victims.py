@@ -64,6 +64,7 @@ def test_reference_logits(name, victim, shared):
     assert errors.max() < 0.15  # Near-ties among neighbours move single clouds.
 
 
+@pytest.mark.slow
 def test_it_agrees_with_the_baseline(name, victim):
     baseline, points = Baseline(name, checkpoints.shipped(name).tensors), clouds(1, 600)
     assert_same_step(step(victim, points), step(baseline, points))
@@ -120,6 +121,7 @@ def test_copies_are_independent_and_convert(victim):
         assert torch.equal(victim(points), logits)
 
 
+@pytest.mark.slow
 def test_it_trains_and_reloads(name, victim, tmp_path):
     torch.manual_seed(0)
     network, points = type(victim)(3), clouds(3, 40)
@@ -172,6 +174,7 @@ def test_new_classes_keep_the_rows_of_their_names(name, victim):
     assert_close(logits[:, [0, 2]], victim(points)[:, [39, 2]])
 
 
+@pytest.mark.slow
 def test_a_quick_training_step_repeats_exactly_on_several_threads(name):
     network, usual, gradients = VICTIMS[name](["a", "b"]), torch.get_num_threads(), []
     try:

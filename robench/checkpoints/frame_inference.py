@@ -26,13 +26,13 @@ from robench.tensors.isolation import isolated
 logger = logging.getLogger("robench")
 
 _LIKELY_AXES: tuple[Axis, ...] = ("z", "y")
-_SHAPES = 16
-_AT_ONCE = 4
-# The chance that a network of other classes passes.
-_FLUKE = 1e-3
-_CHAIRS = 8
+_SHAPE_COUNT = 16
+_BATCH_SIZE = 4
+# The probability that a network trained on other classes passes the trial by chance.
+_SIGNIFICANCE_LEVEL = 1e-3
+_CHAIR_COUNT = 8
 # In mean cross-entropy. Networks that were trained with random mirrors stay below 0.02.
-_CLEAR_LOSS_GAP = 0.25
+_MIN_LOSS_DIFFERENCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class _Trial:
     dataset: str
     classes: tuple[str, ...]
     up: Axis
-    right: int
-    convincing: bool
+    correct: int
+    above_chance: bool
 
 
-def settle(
+def infer_frame(
     network: Any,
     logits: int,
     name: str,
@@ -55,13 +55,14 @@ def settle(
     scale: float | None = None,
     quiet: bool = False,
 ) -> None:
-    """Set a network's `frame`: as given, or else as recorded, or else as a trial shows.
+    """Set a network's `frame` from the options, or else its card, or else a trial.
 
-    A trial also fills in empty `classes`, and a warning tells what was found or assumed.
+    The trial classifies a few built-in shapes in each likely frame. It also fills in empty
+    `classes`. A warning tells the user what was found or assumed.
 
     Args:
         network: A module from `[B, N, 3]` to logits, which converts its input to its `frame`.
-        logits: How many it gives.
+        logits: The number of its output classes.
         name: What the warning calls it.
         recorded: The frame on its checkpoint's card.
         up: The axis that the user gave.
@@ -69,9 +70,9 @@ def settle(
         scale: The scale that the user gave.
         quiet: Warn only if the trial changes something.
     """
-    usual = recorded or Frame()
+    default = recorded or Frame()
     frame = network.frame = Frame(
-        up or usual.up, usual.scale if scale is None else scale, bool(mirrored)
+        up or default.up, default.scale if scale is None else scale, bool(mirrored)
     )
     if mirrored is None and recorded and frame.up == recorded.up:
         network.frame = replace(frame, mirrored=recorded.mirrored)
@@ -85,17 +86,19 @@ def settle(
 
 def _infer_handedness(network: Any, name: str) -> None:
     """The papers' frame, unless the network clearly prefers chairs that were rotated instead."""
-    frame, gaps = network.frame, torch.zeros(1)
+    frame, loss_differences = network.frame, torch.zeros(1)
     if "chair" in network.classes:
-        shapes, label = _shapes(), network.classes.index("chair")
-        chairs = shapes.points[shapes.labels == shapes.classes.index("chair")][:_CHAIRS]
+        shapes, label = _default_dataset(), network.classes.index("chair")
+        chairs = shapes.points[shapes.labels == shapes.classes.index("chair")][:_CHAIR_COUNT]
         mirror, rotation = (
             _logits(network, replace(frame, mirrored=each), chairs) for each in (True, False)
         )
         if mirror is not None and rotation is not None:
-            gaps = (rotation.log_softmax(1) - mirror.log_softmax(1))[:, label]
+            loss_differences = (rotation.log_softmax(1) - mirror.log_softmax(1))[:, label]
     # The median keeps one odd chair from deciding.
-    is_rotated = bool(min(gaps.mean(), gaps.median()) > _CLEAR_LOSS_GAP)
+    is_rotated = bool(
+        min(loss_differences.mean(), loss_differences.median()) > _MIN_LOSS_DIFFERENCE
+    )
     network.frame = replace(frame, mirrored=not is_rotated)
     if is_rotated:
         logger.warning(
@@ -112,7 +115,9 @@ def _infer_axis_and_classes(
 ) -> None:
     frame = network.frame
     trials = list(_trials(network, logits, frame, [up] if up else _LIKELY_AXES))
-    best = max((each for each in trials if each.convincing), key=lambda t: t.right, default=None)
+    best = max(
+        (each for each in trials if each.above_chance), key=lambda t: t.correct, default=None
+    )
     network.frame = replace(frame, up=best.up) if best else frame
     if best is None:
         if not up and not quiet:
@@ -128,11 +133,11 @@ def _infer_axis_and_classes(
         network.classes = best.classes
         found.append(f"the classes of {best.dataset}")
     if found:
-        rivals = [each for each in trials if each.classes == best.classes]
+        compared = [each for each in trials if each.classes == best.classes]
         logger.warning(
-            "%s is taken to have %s: of %d built-in shapes it gets right %s.",
-            *(name, " and ".join(found), _SHAPES),
-            " and ".join(f"{each.right} with {each.up} up" for each in rivals),
+            "%s is taken to have %s: of %d built-in shapes it correctly classifies %s.",
+            *(name, " and ".join(found), _SHAPE_COUNT),
+            " and ".join(f"{each.correct} with {each.up} up" for each in compared),
         )
 
 
@@ -140,11 +145,16 @@ def _trials(network: Any, logits: int, frame: Frame, axes: Sequence[Axis]) -> It
     for classes, dataset in _class_lists(network).items():
         if len(classes) != logits or not (rows := _rows_among(classes)):
             continue
-        labels = np.array([classes.index(_shapes().classes[at]) for at in _shapes().labels[rows]])
+        labels = np.array(
+            [
+                classes.index(_default_dataset().classes[at])
+                for at in _default_dataset().labels[rows]
+            ]
+        )
         for up in axes:
-            scores = _logits(network, replace(frame, up=up), _shapes().points[rows])
-            right = 0 if scores is None else int((scores.argmax(1).numpy() == labels).sum())
-            yield _Trial(dataset, classes, up, right, _beats_chance(right, len(set(labels))))
+            scores = _logits(network, replace(frame, up=up), _default_dataset().points[rows])
+            correct = 0 if scores is None else int((scores.argmax(1).numpy() == labels).sum())
+            yield _Trial(dataset, classes, up, correct, _beats_chance(correct, len(set(labels))))
 
 
 def _class_lists(network: Any) -> dict[tuple[str, ...], str]:
@@ -156,21 +166,21 @@ def _class_lists(network: Any) -> dict[tuple[str, ...], str]:
 
 
 def _rows_among(classes: Sequence[str]) -> list[int]:
-    """Shapes of these classes, spread evenly; none if there are too few."""
-    if not set(classes) & _known_names():
+    """The rows of a stratified sample of shapes with these classes; none if there are too few."""
+    if not set(classes) & _published_classes():
         return []
-    shapes = _shapes()
+    shapes = _default_dataset()
     rows = [row for row in shapes.select() if shapes.classes[shapes.labels[row]] in classes]
-    return rows[:_SHAPES] if len(rows) >= _SHAPES else []
+    return rows[:_SHAPE_COUNT] if len(rows) >= _SHAPE_COUNT else []
 
 
-def _known_names() -> set[str]:
+def _published_classes() -> set[str]:
     cards = (registry.card("datasets", name) for name in registry.names("datasets"))
     return {name for card in cards for name in card.get("classes", ())}
 
 
 @cache
-def _shapes() -> Dataset:
+def _default_dataset() -> Dataset:
     wanted = registry.card("suites", "default")["dataset"]
     return next(read for name, read, _ in Plugins().offers("robench_datasets") if name == wanted)()
 
@@ -181,13 +191,15 @@ def _logits(network: Any, frame: Frame, clouds: np.ndarray) -> torch.Tensor | No
     device = next(network.parameters(), torch.empty(0)).device
     with isolated(0, device, gradients=False):
         try:
-            logits = [network(part) for part in torch.tensor(clouds, device=device).split(_AT_ONCE)]
+            logits = [
+                network(part) for part in torch.tensor(clouds, device=device).split(_BATCH_SIZE)
+            ]
         except Exception:
             return None
     return torch.cat(logits).float().cpu()
 
 
-def _beats_chance(right: int, classes: int) -> bool:
+def _beats_chance(correct: int, classes: int) -> bool:
     from scipy.special import bdtrc  # Slow to import.
 
-    return right > 0 and bdtrc(right - 1, _SHAPES, 1 / classes) < _FLUKE
+    return correct > 0 and bdtrc(correct - 1, _SHAPE_COUNT, 1 / classes) < _SIGNIFICANCE_LEVEL
