@@ -25,57 +25,60 @@ _LARGEST_FILE = 16 << 20
 _QUOTES = "; write a Windows path in 'single quotes'"
 
 
-def _unescaped(value: Any) -> Any:
+def _without_control_characters(value: Any) -> Any:
+    """They come from a Windows path in double quotes, where TOML reads backslashes as escapes."""
     if isinstance(value, str) and any(character in value for character in "\b\t\n\f\r"):
         raise ValueError(f"it holds a control character{_QUOTES}")
     return value
 
 
-def _several(value: Any) -> list[Any]:
-    return list(map(_unescaped, value if isinstance(value, list | tuple) else [value]))
+def _as_list(value: Any) -> list[Any]:
+    return list(
+        map(_without_control_characters, value if isinstance(value, list | tuple) else [value])
+    )
 
 
-def _swept(value: Any) -> list[Any]:
+def _with_sweeps_expanded(value: Any) -> list[Any]:
     return [
         each
-        for item in _several(value)
+        for item in _as_list(value)
         for each in (expand_sweeps(item) if isinstance(item, str) else [item])
     ]
 
 
-Several = Annotated[list[Any], BeforeValidator(_several)]
-Swept = Annotated[list[Any], BeforeValidator(_swept)]
+OneOrMore = Annotated[list[Any], BeforeValidator(_as_list)]
+WithSweeps = Annotated[list[Any], BeforeValidator(_with_sweeps_expanded)]
 
 
 class Choices(BaseModel):
-    """What to run, as far as it is said. One name may stand for a list of one."""
+    """What to run. Any choice may be left out, and one name may stand for a list of one."""
 
     model_config = ConfigDict(extra="forbid")
 
-    dataset: Annotated[Any, BeforeValidator(_unescaped)] = None
-    victims: Swept = []
-    attacks: Swept = []
-    defenses: Swept = []
-    threats: Swept = []
+    dataset: Annotated[Any, BeforeValidator(_without_control_characters)] = None
+    victims: WithSweeps = []
+    attacks: WithSweeps = []
+    defenses: WithSweeps = []
+    threats: WithSweeps = []
     targeted: bool | None = None
     adaptive: bool | None = None
-    surrogates: Swept = []
+    surrogates: WithSweeps = []
     trace: bool | None = None
     limit: PositiveInt | None = None
-    ids: Several = []
+    ids: OneOrMore = []
     seed: int | None = None
     draws: PositiveInt | None = None
 
-    def over(self, fallback: "Choices") -> "Choices":
-        """These choices, and the fallback's where these say nothing."""
-        said = {name: getattr(self, name) for name in Choices.model_fields}
-        said = {name: value for name, value in said.items() if value is not None and value != []}
-        if "ids" in said:
-            said.setdefault("limit", None)
-        # A mode that is named replaces the other.
-        if said.get("adaptive") or "surrogates" in said:
-            said = {"adaptive": None, "surrogates": []} | said
-        return fallback.model_copy(update=said)
+    def with_defaults(self, defaults: "Choices") -> "Choices":
+        """These choices, and the defaults for those that are left out."""
+        given = {name: getattr(self, name) for name in Choices.model_fields}
+        given = {name: value for name, value in given.items() if value is not None and value != []}
+        if "ids" in given:
+            given.setdefault("limit", None)
+        # Adaptive and transfer attacks exclude each other, so naming one clears the other.
+        if given.get("adaptive") or "surrogates" in given:
+            given = {"adaptive": None, "surrogates": []} | given
+        return defaults.model_copy(update=given)
 
 
 class Report(BaseModel):
@@ -87,7 +90,7 @@ class Report(BaseModel):
         str, StringConstraints(pattern=r"^\w[\w.-]*\.(txt|json|csv|md|tex|html|png|svg|pdf)$")
     ]
     view: str | None = None
-    columns: Several = []
+    columns: OneOrMore = []
     by_class: bool = False
     time: bool = False
     against: str | None = None
@@ -95,14 +98,14 @@ class Report(BaseModel):
     mce: str | None = None
     defenses: bool = False
     figure: FigureName | None = None
-    ids: Several = []
-    dataset: Several = []
-    victim: Swept = []
-    attack: Swept = []
-    defense: Swept = []
-    threat: Swept = []
-    mode: Several = []
-    surrogate: Swept = []
+    ids: OneOrMore = []
+    dataset: OneOrMore = []
+    victim: WithSweeps = []
+    attack: WithSweeps = []
+    defense: WithSweeps = []
+    threat: WithSweeps = []
+    mode: OneOrMore = []
+    surrogate: WithSweeps = []
 
 
 class Suite(Choices):
@@ -165,7 +168,7 @@ def ranking_attack() -> str:
 
 
 def suite_for(name: str | Path | None, given: Choices) -> Suite:
-    """What was given, over the named suite, over the defaults. With no component named: `quick`."""
+    """The given choices, then the suite's, then the defaults. With no component, it is `quick`."""
     if name is None and not (given.victims or given.attacks or given.defenses):
         name = "quick"
     suite = Suite() if name is None else load_suite(name)
@@ -174,6 +177,9 @@ def suite_for(name: str | Path | None, given: Choices) -> Suite:
             f"suite {name}: ranking_attack='{suite.ranking_attack}': every rank rests on the "
             f"standard suite's, '{standard}'; leave the key out"
         )
-    defaults = load_suite("default").over(Choices(threats=load_suite("standard").threats))
-    matrices = [given.over(each.over(suite.over(defaults))) for each in suite.matrix or [Choices()]]
+    defaults = load_suite("default").with_defaults(Choices(threats=load_suite("standard").threats))
+    shared = suite.with_defaults(defaults)
+    matrices = [
+        given.with_defaults(each.with_defaults(shared)) for each in suite.matrix or [Choices()]
+    ]
     return Suite(matrix=matrices, report=suite.report)
