@@ -146,7 +146,8 @@ def _one_of(catalog: Catalog, wanted: dict[Kind, Any]) -> Configured:
 
 def _usage(subject: Configured, option: str, path: Path) -> str:
     """The component as it is typed, with the new checkpoint and the options it was trained with."""
-    trained = replace(subject, options=subject.options | {option: path})
+    # As text, because a label leaves out the folder of a `Path`.
+    trained = replace(subject, options=subject.options | {option: str(path)})
     return f"{_FLAGS[subject.component.kind]} {trained.label}"
 
 

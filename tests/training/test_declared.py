@@ -102,6 +102,7 @@ def test_training_starts_from_the_weights_that_the_option_names(train, tmp_path)
     tuned = train(defense=resumed, lr=1e-9, seed=1)
     assert tuned.network.weight.item() == pytest.approx(start.network.weight.item())
     assert tmp_path.name not in str(tuned.card)
+    assert tuned.usage == f"-f rescale:weights={tuned.path}"
 
 
 def declaring(trainable):
