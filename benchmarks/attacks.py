@@ -18,7 +18,7 @@ from robench.base.plugins import Plugins
 from robench.components.catalog import Catalog
 
 SHORTER = {"rounds": 1, "steps": 100}
-MOST_STEPS = 1000
+MAX_STEPS = 1000
 QUERIES = 200
 
 clock: Counter[str] = Counter()
@@ -49,7 +49,7 @@ def measure(name: str, victim: nn.Module, data: robench.Dataset, clouds: int, fu
     options = robench.component("attack", name).options
     steps = options.get("rounds", 1) * options.get("steps", 0)
     cut = {
-        key: SHORTER[key] for key in SHORTER if key in options and steps > MOST_STEPS and not full
+        key: SHORTER[key] for key in SHORTER if key in options and steps > MAX_STEPS and not full
     }
     attack = robench.component("attack", robench.use(name, **cut))
     queried = attack.about.access == "scores" and not full
@@ -72,10 +72,8 @@ def measure(name: str, victim: nn.Module, data: robench.Dataset, clouds: int, fu
     scale = steps / SHORTER["steps"] if cut else 1
     remark = f"{SHORTER['steps']} steps, scaled" if cut else f"up to {QUERIES} queries" * queried
     outside = 1 - spent.get("victim", 0) / spent["all"]
-    figures = f"{scale * row.forward_passes:,.0f} | {scale * spent['all'] / clouds:.3g}"
-    return (
-        f"| `{name}` | {figures} | {f'{outside:.0%}' if row.forward_passes else '-'} | {remark} |"
-    )
+    values = f"{scale * row.forward_passes:,.0f} | {scale * spent['all'] / clouds:.3g}"
+    return f"| `{name}` | {values} | {f'{outside:.0%}' if row.forward_passes else '-'} | {remark} |"
 
 
 @click.command(help=__doc__)

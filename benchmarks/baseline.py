@@ -1,4 +1,4 @@
-"""The victims in the field's usual style, as the yardstick for speed.
+"""The victims in the field's usual style, as the baseline for speed.
 
 Channels first, convolutions with separate batch norms, weight gradients on, farthest-point
 sampling in a Python loop, ball query by sorting all distances, and EdgeConv on the full tensor.
@@ -24,14 +24,14 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
     chosen = points.new_zeros(len(points), count, dtype=torch.int64)
-    gaps = points.new_full(points.shape[:2], 1e10)
+    min_distances = points.new_full(points.shape[:2], 1e10)
     latest = chosen[:, 0].clone()
     for step in range(count):
         chosen[:, step] = latest
         distances = (points - pick(points, latest)[:, None]).square().sum(2)
-        closer = distances < gaps
-        gaps[closer] = distances[closer]
-        latest = gaps.max(1).indices
+        closer = distances < min_distances
+        min_distances[closer] = distances[closer]
+        latest = min_distances.max(1).indices
     return chosen
 
 

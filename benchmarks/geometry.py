@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from scipy.spatial import KDTree
 from step import boxes
-from timing import figure, median_times, print_table
+from timing import format_number, median_times, print_table
 from torch import Tensor
 
 from robench import ops, toolkit
@@ -22,17 +22,17 @@ LIBRARIES = {"fpsample": "fpsample", "torch-fps": "torch_fps", "pykdtree": "pykd
 SAMPLES, LARGE = 512, 10_000
 
 Call = Callable[[], object]
-Rivals = Iterator[tuple[str, Call]]
+LibraryCalls = Iterator[tuple[str, Call]]
 
 
-def _for_each_cloud(library: str, work: Callable[..., object], *batches: Tensor) -> Rivals:
+def _for_each_cloud(library: str, work: Callable[..., object], *batches: Tensor) -> LibraryCalls:
     arrays = [batch.cpu().numpy() for batch in batches]
     yield library, lambda: list(map(work, *arrays))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         yield library, lambda: list(pool.map(work, *arrays))
 
 
-def _samplers(points: Tensor) -> Rivals:
+def _samplers(points: Tensor) -> LibraryCalls:
     if find_spec("fpsample"):
         import fpsample
 
@@ -43,11 +43,11 @@ def _samplers(points: Tensor) -> Rivals:
         from torch_fps import farthest_point_sampling
 
         mask = torch.ones_like(points[..., 0], dtype=torch.bool)
-        quickest = {"random_start": False, "validate": False, "assume_finite": True}
-        yield "torch-fps", partial(farthest_point_sampling, points, mask, SAMPLES, **quickest)
+        fastest = {"random_start": False, "validate": False, "assume_finite": True}
+        yield "torch-fps", partial(farthest_point_sampling, points, mask, SAMPLES, **fastest)
 
 
-def _searchers(work: Callable[..., object], *batches: Tensor) -> Rivals:
+def _searchers(work: Callable[..., object], *batches: Tensor) -> LibraryCalls:
     trees = [("SciPy", KDTree), ("SciPy", partial(KDTree, balanced_tree=False))]
     if find_spec("pykdtree"):
         from pykdtree import kdtree
@@ -65,7 +65,7 @@ def _chamfer(tree: Any, clean: Any, moved: Any) -> object:
     return tree(clean).query(moved)[0].mean() + tree(moved).query(clean)[0].mean()
 
 
-def _cases(points: Tensor) -> Iterator[tuple[str, Call, Rivals]]:
+def _cases(points: Tensor) -> Iterator[tuple[str, Call, LibraryCalls]]:
     noise = torch.randn(points.shape, generator=torch.Generator().manual_seed(1))
     moved = points + 0.01 * noise.to(points.device)
     sampling = partial(ops.farthest_points, points, SAMPLES)
@@ -81,13 +81,13 @@ def _rows(points: Tensor, rounds: int) -> Iterator[list]:
         call()
         return median_times([(call, 1)], rounds)[0] / len(points)
 
-    for name, ours, rivals in _cases(points):
+    for name, ours, others in _cases(points):
         best: dict[str, float] = {}
         own = per_cloud(ours)
-        for library, call in rivals:
+        for library, call in others:
             best[library] = min(per_cloud(call), best.get(library, torch.inf))
-        theirs = ", ".join(f"{library} {figure(ms)}" for library, ms in best.items())
-        ratio = f"{figure(min(best.values()) / own)}x" if best else "-"
+        theirs = ", ".join(f"{library} {format_number(ms)}" for library, ms in best.items())
+        ratio = f"{format_number(min(best.values()) / own)}x" if best else "-"
         yield [name, f"{len(points)} x {points.shape[1]:,}", own, theirs or "-", ratio]
 
 

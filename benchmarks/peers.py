@@ -15,8 +15,8 @@ from torch import Tensor
 import robench
 
 THREATS = ("l2=0.5", "linf=0.01")
-# All steps together, in budgets. robench's default is 2.5, which is Madry et al.'s rule.
-TRAVELS = (2.5, 5.0, 10.0)
+# The sum of all step sizes, relative to the budget. robench's default is Madry et al.'s 2.5.
+TOTAL_STEP_SIZES = (2.5, 5.0, 10.0)
 
 
 @robench.about(changes="moves")
@@ -26,12 +26,14 @@ def foolbox_pgd(
     threat: robench.Threat,
     *,
     steps: int = 50,
-    travel: float | None = None,
+    total_step_size: float | None = None,
 ) -> Tensor:
-    """Foolbox's PGD under `l2` or `linf`, with its default step unless `travel` is given."""
+    """Foolbox's PGD under `l2` or `linf`, by default with its own step size."""
     ((norm, budget),) = threat.limits.items()
     method = {"l2": foolbox.attacks.L2PGD, "linf": foolbox.attacks.LinfPGD}[norm]
-    attack = method(steps=steps, **{"rel_stepsize": travel / steps} if travel else {})
+    attack = method(
+        steps=steps, **{"rel_stepsize": total_step_size / steps} if total_step_size else {}
+    )
     view = robench.ImageModel(model, batch)
     wrapped = foolbox.PyTorchModel(view, bounds=(0, 1), device=batch.points.device)
     images = attack.run(wrapped, view.images, batch.labels, epsilon=view.in_pixels(budget))
@@ -39,7 +41,7 @@ def foolbox_pgd(
 
 
 def paired_verdict(samples: DataFrame, ours: str, theirs: str) -> str:
-    """McNemar's exact test, on the samples that only one of the two attacks wins."""
+    """McNemar's exact test, on the samples that only one of the two attacks fools."""
     success = samples.pivot(index="id", columns="attack", values="success")
     only_ours = int((success[ours] & ~success[theirs]).sum())
     only_theirs = int((success[theirs] & ~success[ours]).sum())
@@ -59,8 +61,10 @@ def main() -> None:
     options = parser.parse_args()
 
     peers = [
-        robench.use(foolbox_pgd, name="foolbox", steps=options.steps, travel=travel)
-        for travel in (None, *TRAVELS)
+        robench.use(
+            foolbox_pgd, name="foolbox", steps=options.steps, total_step_size=total_step_size
+        )
+        for total_step_size in (None, *TOTAL_STEP_SIZES)
     ]
     results = robench.run(
         dataset=options.dataset,
@@ -78,7 +82,7 @@ def main() -> None:
         for row in rows.itertuples():
             interval = f"[{row.success_rate_low:.1%}, {row.success_rate_high:.1%}]"
             print(
-                f"  {row.attack:32}{row.success_rate:7.1%} {interval:18}"
+                f"  {row.attack:40}{row.success_rate:7.1%} {interval:18}"
                 f"{row.backward_passes:4.0f} gradients, {row.violations:.0f} violations"
             )
         is_peer = rows.attack.str.startswith("foolbox")

@@ -1,7 +1,7 @@
-"""The same attacks on the same shapes: through `robench.run`, and as the usual script.
+"""The same attacks on the same shapes: through `robench.run`, and as a baseline script.
 
-The usual script is the baseline victim at batch 12, with each attack made once and then defended.
-It runs robench's attacks and defenses on the plain operators, with the same random draws, so that
+The script attacks the baseline victim at batch size 12, and then applies each defense. It runs
+robench's attacks and defenses on the reference operators, with the same random draws, so that
 the steps are equal. It has no referee, stores nothing and computes no metric.
 """
 
@@ -23,14 +23,14 @@ Cell = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
-class Shapes:
+class Samples:
     """Some samples of a dataset, and where to compute."""
 
     dataset: str
     ids: tuple[str, ...]
     device: str
 
-    def first(self, count: int) -> "Shapes":
+    def first(self, count: int) -> "Samples":
         return replace(self, ids=self.ids[:count])
 
     def batches(self, classes: Sequence[str]) -> Iterator[robench.Batch]:
@@ -49,11 +49,11 @@ class Shapes:
 
 
 @dataclass
-class Outcome:
-    """What one side did.
+class Measurement:
+    """The results and the cost of one implementation.
 
     Attributes:
-        fooled: For each cell, the shapes that ended up wrong, and their L2 distances.
+        fooled: For each cell, the misclassified shapes, and their L2 distances.
         gradients: The backward passes, summed over the shapes.
         seconds: The baseline's time, without loading.
     """
@@ -63,13 +63,13 @@ class Outcome:
     seconds: float = 0
 
 
-def by_robench(
-    shapes: Shapes,
+def run_robench(
+    shapes: Samples,
     victims: Sequence[str],
     attacks: Sequence[Any],
     defenses: Sequence[str] = ("none",),
     threat: str = "unbounded",
-) -> Outcome:
+) -> Measurement:
     results = robench.run(
         dataset=shapes.dataset,
         ids=shapes.ids,
@@ -83,44 +83,46 @@ def by_robench(
     )
     if results.failures:
         raise SystemExit("\n".join(results.failures))
-    outcome = Outcome()
+    measurement = Measurement()
     for (victim, attack, defense), rows in results.samples().groupby(
         ["victim", "attack", "defense"]
     ):
-        outcome.fooled[_name(victim), _name(attack), defense] = (
+        measurement.fooled[_name(victim), _name(attack), defense] = (
             rows[rows.success].set_index("id").l2.to_dict()
         )
-        outcome.gradients += rows.backward_passes.sum() * (defense == "none")
-    return outcome
+        measurement.gradients += rows.backward_passes.sum() * (defense == "none")
+    return measurement
 
 
-def by_script(
-    shapes: Shapes, victims: Sequence[str], attacks: Sequence[str], defenses: Sequence[str]
-) -> Outcome:
-    outcome, unbounded = Outcome(), robench.Threat.parse("unbounded")
-    made = {_name(text): robench.component("attack", text) for text in attacks}
-    guards = {name: robench.component("defense", name) for name in defenses}
+def run_baseline(
+    shapes: Samples, victims: Sequence[str], attacks: Sequence[str], defenses: Sequence[str]
+) -> Measurement:
+    measurement, unbounded = Measurement(), robench.Threat.parse("unbounded")
+    resolved_attacks = {_name(text): robench.component("attack", text) for text in attacks}
+    resolved_defenses = {name: robench.component("defense", name) for name in defenses}
     # Its first use imports much of torch, which is start-up.
     torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
     for victim in victims:
         checkpoint = checkpoints.shipped(victim)
-        model = _Model(Baseline(victim, checkpoint.tensors, shapes.device), outcome)
-        for name, attack in made.items():
+        model = _Model(Baseline(victim, checkpoint.tensors, shapes.device), measurement)
+        for name, attack in resolved_attacks.items():
             for batch in shapes.batches(checkpoint.classes):
                 start = now()
                 with ops.plain():
                     points = attack(model, batch, unbounded).detach()
-                    for label, guard in guards.items():
+                    for label, defense in resolved_defenses.items():
                         draws = shapes.draws(batch.ids, "defense 0")
-                        wrong = _is_wrong(model.network, guard, points, draws, batch.labels)
-                        cell = outcome.fooled.setdefault((victim, name, label), {})
+                        wrong = _is_misclassified(
+                            model.network, defense, points, draws, batch.labels
+                        )
+                        cell = measurement.fooled.setdefault((victim, name, label), {})
                         cell |= _distances(batch, points, wrong)
-                outcome.seconds += now() - start
-    return outcome
+                measurement.seconds += now() - start
+    return measurement
 
 
-def by_foolbox(shapes: Shapes, victim: str, steps: int, linf: float) -> Outcome:
-    """Foolbox's PGD on the baseline victim, with the step length of robench's."""
+def run_foolbox(shapes: Samples, victim: str, steps: int, linf: float) -> Measurement:
+    """Foolbox's PGD on the baseline victim, with the step size of robench's."""
     import foolbox
 
     torch.manual_seed(0)
@@ -133,7 +135,7 @@ def by_foolbox(shapes: Shapes, victim: str, steps: int, linf: float) -> Outcome:
     for batch in batches:
         _, points, wrong = attack(model, batch.points, batch.labels, epsilons=linf)
         fooled |= _distances(batch, points, wrong)
-    return Outcome({(victim, "pgd", "none"): fooled}, steps * len(shapes.ids), now() - start)
+    return Measurement({(victim, "pgd", "none"): fooled}, steps * len(shapes.ids), now() - start)
 
 
 def _distances(batch: robench.Batch, points: Tensor, wrong: Tensor) -> dict[str, float]:
@@ -146,7 +148,7 @@ def _name(text: str) -> str:
 
 
 @torch.no_grad()
-def _is_wrong(
+def _is_misclassified(
     network: Baseline, defense: Any, points: Tensor, draws: robench.Draws, labels: Tensor
 ) -> Tensor:
     defended = defense(points, **{"draws": draws} if defense.takes("draws") else {})
@@ -156,22 +158,22 @@ def _is_wrong(
 @dataclass
 class _Model:
     network: Baseline
-    outcome: Outcome
+    measurement: Measurement
     is_random = False
 
     def __call__(self, points: Tensor) -> Tensor:
         if points.requires_grad and torch.is_grad_enabled():
-            return _WholeBackward.apply(points, self)
+            return _FullBackward.apply(points, self)
         with torch.no_grad():
             return self.network(points)
 
 
-class _WholeBackward(torch.autograd.Function):
+class _FullBackward(torch.autograd.Function):
     """The usual code calls `backward()`, which computes the weights' gradients too."""
 
     @staticmethod
     def forward(ctx: Any, points: Tensor, model: _Model) -> Tensor:
-        ctx.points, ctx.outcome = points.detach().requires_grad_(), model.outcome
+        ctx.points, ctx.measurement = points.detach().requires_grad_(), model.measurement
         with torch.enable_grad():
             ctx.logits = model.network(ctx.points)
         return ctx.logits.detach()
@@ -179,5 +181,5 @@ class _WholeBackward(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         ctx.logits.backward(grad)
-        ctx.outcome.gradients += len(grad)
+        ctx.measurement.gradients += len(grad)
         return ctx.points.grad, None

@@ -72,11 +72,17 @@ def hardware(device: str) -> str:
 
 @click.command(help=__doc__)
 @click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
-@click.option("--device", default="cpu", show_default=True, help="cpu, cuda or cuda:1.")
+@click.option(
+    "--device", default="cpu", show_default=True, help="The device, such as cpu or cuda:1."
+)
 @click.option("--dataset", default="modelnet40-random", show_default=True)
 @click.option("--full", is_flag=True, help="Run every step of every attack.")
-@click.option("--smoke", is_flag=True, help="Only see that it runs; the figures mean nothing.")
-@click.option("--shapes", type=click.IntRange(1), help="For each whole run; a GPU wants hundreds.")
+@click.option("--smoke", is_flag=True, help="Only check that it runs. The timings mean nothing.")
+@click.option(
+    "--shapes",
+    type=click.IntRange(1),
+    help="The number of shapes in each whole run, such as 256 on a GPU.",
+)
 def main(
     sections: tuple[str, ...],
     device: str,
@@ -85,7 +91,7 @@ def main(
     smoke: bool,
     shapes: int | None,
 ) -> None:
-    # Each timed process imports this file, and should pay for nothing that it does not use.
+    # Each timed process imports this file, and should not spend time on unused imports.
     import geometry
     import runs
     import step

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 from step import VICTIMS, step
-from timing import median_times, plainly
+from timing import median_times, without_kernels
 
 import robench
 from robench_relevance.flow import relevance
@@ -30,20 +30,20 @@ def time_victim(name: str, data: robench.Dataset, count: int, rounds: int) -> No
         attack_times.append(1000 * float(results.table().seconds.iloc[0]))
 
     calls = [
-        partial(plainly, partial(step, victim, points)),
-        partial(plainly, partial(victim, points)),
+        partial(without_kernels, partial(step, victim, points)),
+        partial(without_kernels, partial(victim, points)),
         partial(relevance, victim, points),
-        partial(plainly, partial(relevance, victim, points, epsilon=1e-6)),
+        partial(without_kernels, partial(relevance, victim, points, epsilon=1e-6)),
         attack,
     ]
     median_times([(call, 1) for call in calls], 1)
-    both, forward, layers, untuned, _ = median_times([(call, 1) for call in calls], rounds)
+    both, forward, layers, unfused, _ = median_times([(call, 1) for call in calls], rounds)
     region = sorted(attack_times[1:])[rounds // 2]
     print(
         f"{name:<11}{both / count:>9.1f}{forward / count:>9.1f}"
         + "".join(
             f"{ms / count:>11.1f}{ms / unit:>6.2f}x"
-            for ms, unit in ((layers, both), (untuned, both), (region, both))
+            for ms, unit in ((layers, both), (unfused, both), (region, both))
         ),
         flush=True,
     )

@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 from baseline import Baseline
-from timing import figure, median_times, plainly, print_table
+from timing import format_number, median_times, print_table, without_kernels
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -15,8 +15,8 @@ import robench
 from robench import checkpoints
 
 VICTIMS = ("pointnet", "pointnet2", "dgcnn", "pointconv")
-# A tuned step is short, so each round times several.
-TUNED_STEPS = 3
+# A step on the fused kernels is short, so each round times several.
+FUSED_STEPS = 3
 
 
 def boxes(count: int, size: int) -> Tensor:
@@ -34,7 +34,7 @@ def step(model: nn.Module, points: Tensor) -> Tensor:
     return logits.detach()
 
 
-def product_peak(device: str) -> float:
+def matmul_peak(device: str) -> float:
     """GFLOP/s: the best of several large float32 matrix products."""
     size = 1536 if device == "cpu" else 8192
     left, right, out = torch.randn(3, size, size, device=device)
@@ -44,58 +44,72 @@ def product_peak(device: str) -> float:
 
 def _megaflops(call: Callable[[], object]) -> float:
     with FlopCounterMode(display=False) as counter:
-        plainly(call)
+        without_kernels(call)
     return counter.get_total_flops() / 1e6
 
 
 def _best_times(
-    sides: Sequence[Callable[[Tensor], Tensor]], points: Tensor, batches: Sequence[int], rounds: int
+    variants: Sequence[Callable[[Tensor], Tensor]],
+    points: Tensor,
+    batches: Sequence[int],
+    rounds: int,
 ) -> list[float]:
-    """Each side's ms per cloud at its best batch. The last side is the quick one."""
-    best = [math.inf] * len(sides)
+    """Each variant's ms per cloud at its best batch size. The last is the fused one."""
+    best = [math.inf] * len(variants)
     for batch in batches:
         calls = {}
-        for place, side in enumerate(sides):
-            call, is_quick = partial(side, points[:batch]), side is sides[-1]
+        for position, variant in enumerate(variants):
+            call, is_fused = partial(variant, points[:batch]), variant is variants[-1]
             try:
                 # A GPU picks kernels and records graphs for each shape.
-                for _ in range(4 if points.is_cuda else is_quick):
+                for _ in range(4 if points.is_cuda else is_fused):
                     call()
             except torch.OutOfMemoryError:
                 continue
-            calls[place] = call, TUNED_STEPS if is_quick else 1
-        for place, ms in zip(calls, median_times(list(calls.values()), rounds), strict=True):
-            best[place] = min(best[place], ms / batch)
+            calls[position] = call, FUSED_STEPS if is_fused else 1
+        for position, ms in zip(calls, median_times(list(calls.values()), rounds), strict=True):
+            best[position] = min(best[position], ms / batch)
     return best
 
 
 def _row(name: str, points: Tensor, batches: Sequence[int], rounds: int, peak: float) -> list:
     baseline = Baseline(name, checkpoints.shipped(name).tensors, str(points.device))
-    usual, tuned = partial(step, baseline), partial(step, robench.victim(name).to(points.device))
-    # The closer cloud, since a near-tie among neighbours can move one cloud's logits.
-    difference = (usual(points[:2]) - tuned(points[:2])).abs().amax(1).min()
+    baseline_step, fused = (
+        partial(step, baseline),
+        partial(step, robench.victim(name).to(points.device)),
+    )
+    # Take the better of two clouds, since a near-tie among neighbours can change a cloud's logits.
+    difference = (baseline_step(points[:2]) - fused(points[:2])).abs().amax(1).min()
     # By default a GPU's convolutions round to TF32.
     if not difference < (0.01 if points.is_cpu else 0.1):
         raise SystemExit(f"{name}: the baseline's logits differ by {difference:.2g}")
-    work = [_megaflops(partial(side, points[:1])) for side in (usual, tuned)]
-    sides = [usual, lambda clouds: plainly(partial(tuned, clouds)), tuned]
-    slow, plain, fast = _best_times(sides, points, batches, rounds)
+    work = [_megaflops(partial(variant, points[:1])) for variant in (baseline_step, fused)]
+    variants = [baseline_step, lambda clouds: without_kernels(partial(fused, clouds)), fused]
+    slow, plain, fast = _best_times(variants, points, batches, rounds)
     shares = [f"{each / ms / peak:.0%}" for each, ms in zip(work, (slow, fast), strict=True)]
-    return [f"`{name}`", slow, plain, fast, f"{figure(slow / fast)}x", *shares]
+    return [f"`{name}`", slow, plain, fast, f"{format_number(slow / fast)}x", *shares]
 
 
 def report(
     victims: Sequence[str], device: str, batches: Sequence[int], rounds: int, size: int = 1024
 ) -> None:
-    peak, points = product_peak(device), boxes(max(batches), size).to(device)
+    peak, points = matmul_peak(device), boxes(max(batches), size).to(device)
     print(
         f"### One attack step\n\nForward and input gradient, in ms per cloud of {size:,} points, at"
         f" batch {' or '.join(map(str, batches))}; the median of {rounds} rounds.\nThe peak is"
-        f" {figure(peak)} GFLOP/s. robench's share counts the products of the plain form, most of"
-        "\nwhich the tuned form avoids, so it can pass 100%.\n"
+        f" {format_number(peak)} GFLOP/s. robench's share counts the products of the"
+        " reference operators, most of\nwhich the fused kernels avoid, so it can pass 100%.\n"
     )
-    heads = "victim", "baseline", "plain", "robench", "ratio", "baseline / peak", "robench / peak"
-    print_table(heads, (_row(name, points, batches, rounds, peak) for name in victims))
+    headings = (
+        "victim",
+        "baseline",
+        "reference",
+        "robench",
+        "ratio",
+        "baseline / peak",
+        "robench / peak",
+    )
+    print_table(headings, (_row(name, points, batches, rounds, peak) for name in victims))
 
 
 def main() -> None:

@@ -33,13 +33,14 @@ def in_new_process(call: Callable[[], Result]) -> Result:
         return process.submit(call).result()
 
 
-def plainly(call: Callable[[], Result]) -> Result:
+def without_kernels(call: Callable[[], Result]) -> Result:
+    """Call it on the reference operators."""
     with ops.plain():
         return call()
 
 
 def median_times(calls: Sequence[tuple[Callable[[], object], int]], rounds: int) -> list[float]:
-    """Milliseconds for each call. They take turns, so that a busy spell slows them all."""
+    """Milliseconds for each call. They alternate, so that other load slows them all alike."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for (call, repeats), taken in zip(calls, times, strict=True):
@@ -50,15 +51,15 @@ def median_times(calls: Sequence[tuple[Callable[[], object], int]], rounds: int)
     return [statistics.median(taken) for taken in times]
 
 
-def figure(value: float) -> str:
+def format_number(value: float) -> str:
     """Three digits, and no exponent."""
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
-def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Each row is printed as soon as it is measured."""
-    print(f"| {' | '.join(heads)} |\n| --- |{' --: |' * (len(heads) - 1)}")
+    print(f"| {' | '.join(headings)} |\n| --- |{' --: |' * (len(headings) - 1)}")
     for row in rows:
-        cells = (figure(cell) if isinstance(cell, float) else str(cell) for cell in row)
+        cells = (format_number(cell) if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
     print()
