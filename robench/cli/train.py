@@ -49,19 +49,19 @@ from click.exceptions import Exit
     "--epochs",
     type=click.IntRange(1),
     metavar="N",
-    help="The number of passes over the data, such as 20.  [default for a victim: 100]",
+    help="The number of passes over the data, such as 20. The default for a victim is 100.",
 )
 @click.option(
     "--batch-size",
     type=click.IntRange(2),
     metavar="N",
-    help="The number of samples in a step, such as 16.  [default for a victim: 48]",
+    help="The number of samples in a step, such as 16. The default for a victim is 48.",
 )
 @click.option(
     "--lr",
     type=float,
     metavar="RATE",
-    help="The peak learning rate, such as 5e-4.  [default for a victim: 0.0015]",
+    help="The peak learning rate, such as 5e-4. The default for a victim is 0.0015.",
 )
 @click.option(
     "--points",

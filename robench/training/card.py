@@ -13,6 +13,9 @@ from robench.base.errors import RobenchError
 from robench.components.fingerprint import fingerprint
 from robench.training.loop import Trainer
 
+# These parts of a recipe are prose. Rewording them must not stop a run from resuming.
+_DESCRIPTIONS = ("loss", "augmentation")
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -97,6 +100,5 @@ def run_identity(trainer: Trainer, card: dict[str, Any]) -> dict[str, Any]:
         kind: card[kind],
         "architecture": architecture_options(trainer.network),
         "data": f"{dataset['samples']} samples of {dataset['fingerprint'][:16]}",
-        # The augmentation is no choice, and its description is only prose.
-        **{key: value for key, value in card["recipe"].items() if key != "augmentation"},
+        **{key: value for key, value in card["recipe"].items() if key not in _DESCRIPTIONS},
     }

@@ -175,6 +175,13 @@ def test_the_state_of_another_run_is_refused(train, monkeypatch, change, what):
     train(**change, force=True)
 
 
+def test_a_run_resumes_after_its_descriptions_were_reworded(train, monkeypatch):
+    interrupt(train, monkeypatch, at=7)
+    reworded = {"loss": "Other words.", "augmentation": "Others.", "precision": "float32"}
+    monkeypatch.setattr(VictimTrainer, "describe", lambda self: reworded)
+    assert train().card["recipe"]["loss"] == "Other words."
+
+
 def test_nothing_is_overwritten_unasked(train, out):
     state = out.with_name(f"{out.name}.unfinished")
     for file, message in ((state, "not a valid training state"), (out, "exists")):
