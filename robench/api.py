@@ -161,7 +161,7 @@ def _cells_for(report: Report, results: Results) -> Results:
 def _is_possible(report: Report, planned: Results, given: Choices) -> bool:
     """A name that the plan lacks is a typo, unless the command replaced the suite's components."""
     try:
-        _cells_for(report, planned).check(report.columns, report.against, report.mce)
+        _cells_for(report, planned).check(report.columns, report.against, report.mce, report.view)
     except RobenchError as error:
         if not any(value for name, value in given if name not in ("limit", "ids", "seed", "draws")):
             raise RobenchError(f"report {report.to}: {error}") from None

@@ -1,4 +1,7 @@
-"""A run folder's results from Python: `robench.load`, `robench.merge` and `Results`."""
+"""A run folder's results from Python: `robench.load`, `robench.merge` and `Results`.
+
+Plots, clouds, exports and merging are imported on use, so that printing a report starts quickly.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -12,7 +15,6 @@ from robench.base.choices import Across, FigureName
 from robench.base.errors import RobenchError, did_you_mean
 from robench.base.files import atomically
 from robench.render import render, show
-from robench.render.export import export
 from robench.render.formats import SUFFIXES
 from robench.render.html import as_html
 from robench.results.cells import Cell, cells_of
@@ -23,8 +25,8 @@ from robench.results.reports import page_tables, report_tables
 from robench.results.result import Result
 from robench.results.result_set import ResultSet
 from robench.results.table import Record, Table
+from robench.results.views import find_view
 from robench.store.manifest import FILE_NAME, Manifest
-from robench.store.merging import merge_shards
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -45,6 +47,8 @@ def merge(folders: Iterable[str | Path] | str | Path, out: str | Path) -> "Resul
     A shard that is missing, unfinished, given twice or of another command is an error, and then
     nothing is written. The shards stay as they are.
     """
+    from robench.store.merging import merge_shards
+
     folders = [folders] if isinstance(folders, str | Path) else folders
     path = Path(out).expanduser()
     manifest = merge_shards([Path(folder).expanduser() for folder in folders], path)
@@ -146,7 +150,7 @@ class Results:
         """
         options = {"columns": columns, "time": time, "across": across, "mce": mce}
         options |= {"view": view, "defenses": defenses}
-        if samples and (format not in _RECORD_FORMATS or any(options.values())):
+        if samples and (format not in _RECORD_FORMATS or view or across or mce or defenses):
             raise RobenchError("a row for each sample needs the format json or csv, and no view")
         if format == "html" and not any(options.values()) and not self._results.is_split:
             return self._page(ids)
@@ -197,9 +201,15 @@ class Results:
         return finished
 
     def check(
-        self, columns: Sequence[str], against: str | None = None, mce: str | None = None
+        self,
+        columns: Sequence[str],
+        against: str | None = None,
+        mce: str | None = None,
+        view: str | None = None,
     ) -> None:
         """Raise if a report would not know these names."""
+        if view:
+            find_view(view)
         check_columns(self._records.values(), columns)
         records = [cell.record for cell in self._cells]
         known = {name for record in records for part in record.options.values() for name in part}
@@ -254,6 +264,8 @@ class Results:
 
     def export(self, to: str | Path, *, overwrite: bool = False) -> int:
         """Write the attacked clouds to a `.h5` or `.npz` file, or as PLY files to a folder."""
+        from robench.render.export import export
+
         return export(self._finished("export"), Path(to).expanduser(), overwrite=overwrite)
 
     def __repr__(self) -> str:

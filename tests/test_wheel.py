@@ -56,7 +56,7 @@ def test_the_wheel_holds_every_source_file(built):
 def test_it_runs_in_an_empty_folder(built, python):
     output = python("robench run --limit 1")
     assert "shapes (synthetic)" in output
-    assert output.count(" gp ") == 2 * 3
+    assert output.count(" pgd ") == output.count(" auto-brief ") == 2
     assert list(built[0].rglob("*.nbi")), "the kernels that ran were not the wheel's"
 
 

@@ -36,10 +36,14 @@ def problems_of(entries: Sequence[EntryFile], trusted: Collection[str]) -> list[
 def _rates(entry: Entry) -> Iterator[tuple[str, str]]:
     true = entry.true_rates()
     for name in true | entry.rates:
-        said, value = entry.rates.get(name), true.get(name)
-        if (said is None) != (value is None) or not isclose(said or 0, value or 0, rel_tol=1e-9):
-            said_text, value_text = ("none" if v is None else f"{v:.10g}" for v in (said, value))
-            text = f"{name} is {said_text}, but the verdicts give {value_text}"
+        stated, value = entry.rates.get(name), true.get(name)
+        if (stated is None) != (value is None) or not isclose(
+            stated or 0, value or 0, rel_tol=1e-9
+        ):
+            stated_text, value_text = (
+                "none" if v is None else f"{v:.10g}" for v in (stated, value)
+            )
+            text = f"{name} is {stated_text}, but the verdicts give {value_text}"
             yield "rate", f"{text}; the rate or a verdict was edited"
             return
 

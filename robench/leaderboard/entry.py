@@ -122,7 +122,7 @@ class Entry(_Strict):
     weights: Sha256
     """Of the victim's tensors."""
     weights_with_code: bool = False
-    """The victim was not at hand, so `weights` is the run's hash of its tensors and code."""
+    """The victim was not available, so `weights` is the run's hash of its tensors and code."""
     defense_weights: Sha256 | None = None
     dataset: Label
     dataset_spec: Text = ""
@@ -266,7 +266,10 @@ class Entry(_Strict):
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """The rates, the distances and the further metrics, on each sample."""
-        metrics = {name: Metric("rate", "always", v) for name, v in self.outcomes.rates().items()}
+        metrics = {
+            name: Metric("rate", "unbounded" if name == "error_rate" else "always", values)
+            for name, values in self.outcomes.rates().items()
+        }
         for name, values in self.verdicts.distances.items():
             metrics[name] = Metric("median", "always", np.array(values))
         for name, stored in self.verdicts.metrics.items():

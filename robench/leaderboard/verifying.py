@@ -150,8 +150,8 @@ def _record(board: Path, entries: Sequence[EntryFile], found: Verification) -> N
             each for each in (earlier.get(stored.sha256), found.replayed.get(stored.file)) if each
         ]
         if parts and stored.file not in failed:
-            said = parts[-1].model_dump(exclude_defaults=True)
-            kept.append(parts[0].model_copy(update=said))
+            newer = parts[-1].model_dump(exclude_defaults=True)
+            kept.append(parts[0].model_copy(update=newer))
     write_record(board, kept)
 
 

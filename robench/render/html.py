@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,14 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 def as_html(tables: Sequence[Table], title: str = "robench", **sections: str) -> str:
     """One self-contained page. Each keyword adds a section of markup above the tables."""
-    groups = [list(group) for _, group in groupby(tables, lambda table: table.facts)]
+    # Tables with the same facts share one heading, under which each name occurs once.
+    groups: list[list[Table]] = []
+    for table in tables:
+        last = groups[-1] if groups else []
+        if last and table.facts == last[0].facts and table.name not in (t.name for t in last):
+            last.append(table)
+        else:
+            groups.append([table])
     template = environment().get_template("report.html")
     return template.render(root=None, title=title, groups=groups, sections=sections)
 

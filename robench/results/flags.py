@@ -53,15 +53,13 @@ def flags_of(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
         groups[cell.setting, record.victim, record.defense].append(cell)
     for group in groups.values():
         white_box = [cell for cell in group if _is_white_box(cell)]
-        if flag := white_box and _group_flag(
-            white_box, [cell for cell in group if cell not in white_box]
-        ):
-            for cell in white_box:
-                flags[cell].append(flag)
+        others = [cell for cell in group if cell not in white_box]
+        shared = _group_flag(white_box, others) if white_box else ""
         for cell in white_box:
-            flags[cell] += ["adaptive-weaker"] * any(
-                _is_weaker_when_adaptive(cell, each) for each in white_box
-            )
+            if shared:
+                flags[cell].append(shared)
+            if any(_is_weaker_when_adaptive(cell, each) for each in white_box):
+                flags[cell].append("adaptive-weaker")
     return flags
 
 
@@ -128,12 +126,12 @@ def _is_low(cell: Cell) -> bool:
 def _group_flag(white_box: Sequence[Cell], others: Sequence[Cell]) -> str:
     """The flag, if any, that all white-box attacks on one model earn together."""
 
-    def most(cells: Sequence[Cell]) -> int:
+    def best(cells: Sequence[Cell]) -> int:
         return max((int(cell.outcomes.success.sum()) for cell in cells), default=0)
 
     record = white_box[0].record
     if not record.unbounded:
-        return "beaten" * (most(others) > most(white_box))
-    faced = record.undefended or any(cell.record.mode == "adaptive" for cell in white_box)
-    short = most(white_box) < _UNBOUNDED_SUCCESS * white_box[0].outcomes.clean_correct.sum()
-    return "unbounded-fails" * bool(faced and short and not record.targeted)
+        return "beaten" if best(others) > best(white_box) else ""
+    saw_the_model = record.undefended or any(cell.record.mode == "adaptive" for cell in white_box)
+    too_few = best(white_box) < _UNBOUNDED_SUCCESS * white_box[0].outcomes.clean_correct.sum()
+    return "unbounded-fails" if saw_the_model and too_few and not record.targeted else ""

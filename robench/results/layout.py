@@ -105,13 +105,13 @@ def rate_record(result: Result, rate: str) -> Record:
 def remark_columns(
     submissions: Sequence[Submission | None], flags: Sequence[Sequence[str]]
 ) -> dict[Column, list[Value]]:
-    """Who submitted each row, its status and its flags, as far as there are any."""
+    """Each row's flags, who submitted it and its status, as far as there are any."""
     columns = {}
-    if submitted := [each for each in submissions if each]:
-        columns[Column("by", numeric=False)] = [Value(each.name) for each in submitted]
-        columns[Column("status", numeric=False)] = [Value.tagged([e.status]) for e in submitted]
     if any(flags):
         columns[Column("flags", numeric=False)] = [
             Value.tagged([Tag(flag, FLAGS.get(flag, ""), "warn") for flag in own]) for own in flags
         ]
+    if submitted := [each for each in submissions if each]:
+        columns[Column("by", numeric=False)] = [Value(each.name) for each in submitted]
+        columns[Column("status", numeric=False)] = [Value.tagged([e.status]) for e in submitted]
     return columns

@@ -54,10 +54,6 @@ class MetricRecord(BaseModel):
     summary: Summary
     shown: Shown
 
-    @property
-    def column(self) -> str:
-        return self.name if self.summary == "rate" else f"{self.summary}_{self.name}"
-
 
 class CellRecord(BaseModel):
     """One victim, defense, attack and threat, and where its results are.

@@ -1,5 +1,7 @@
 """The site in Chromium, opened as files."""
 
+import pytest
+
 import robench
 from tests import toys
 from tests.leaderboard.made_up import HOSTILE, entry, file, hostile_entries
@@ -16,6 +18,7 @@ def models(page):
     return [name.partition(" + ")[0] for name in names]
 
 
+@pytest.mark.slow
 def test_sorting_filtering_links_keys_and_themes(page, tmp_path):
     entries = [
         entry("1" * 10, victim="solid", paper="https://example.org/paper"),
@@ -47,6 +50,7 @@ def test_sorting_filtering_links_keys_and_themes(page, tmp_path):
     assert models(page) == ["elsewhere"]
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_fit_a_phone(page, tmp_path):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(published(tmp_path, *hostile_entries()))
@@ -61,6 +65,7 @@ def test_names_stay_text_and_fit_a_phone(page, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 def test_a_runs_page_has_its_clouds(page, tmp_path):
     def drop(model, batch, threat):
         return batch.points[:, 3:]

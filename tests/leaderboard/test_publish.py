@@ -142,10 +142,12 @@ def without_torch(*words):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_runs_page_needs_no_torch():
     without_torch("report", ROOT / "tests/released/run-format-2", "--format", "html")
 
 
+@pytest.mark.slow
 def test_a_thousand_entries_publish_without_torch(tmp_path):
     generator, classes = np.random.default_rng(0), [f"class {n}" for n in range(40)]
     for number in range(1000):
@@ -156,6 +158,7 @@ def test_a_thousand_entries_publish_without_torch(tmp_path):
 
 
 @pytest.mark.skipif(not any(ROOT.glob("leaderboards/*/*.json")), reason="there are no entries")
+@pytest.mark.slow
 def test_the_projects_own_board_holds_and_its_tables_are_current():
     without_torch("verify", ROOT / "leaderboards", "--no-replay")
     readmes = [path for path in ROOT.glob("README.md") if b"<!-- leaderboard" in path.read_bytes()]
@@ -163,7 +166,7 @@ def test_the_projects_own_board_holds_and_its_tables_are_current():
     without_torch("publish", ROOT / "leaderboards", "--tables", *marked, "--check")
 
 
-def test_the_headline_leaves_out_a_figure_that_no_adaptive_attack_has_tried(cli):
+def test_the_headline_leaves_out_a_value_that_no_adaptive_attack_has_tried(cli):
     ranked = (entry("1000", attack="push", victim=f"net{n}", threat=f"l2={n}") for n in (1, 2))
     file(Path("board"), *ranked, entry("1110", victim="net2", attack="weak"))
     Path("README.md").write_text("<!-- leaderboard --><!-- /leaderboard -->")

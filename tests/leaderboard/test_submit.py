@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 
 import robench
+from robench import registry
 from robench.leaderboard.entry import Entry, json_schema
 from robench.leaderboard.privacy import public_id, without_folders
 from tests import toys
@@ -18,7 +19,8 @@ def entries(board="board"):
     return [json.loads(path.read_text()) for path in sorted(Path(board).glob("*/*.json"))]
 
 
-def test_entries_have_the_rows_figures_and_their_commands_make_them_again(cli):
+@pytest.mark.slow
+def test_entries_have_the_rows_values_and_their_commands_make_them_again(cli):
     threats = "-t linf=0.1 -t dropped=3 -t added=2 -t linf=0.1,targeted"
     attacks = "-a push -a random -a saliency-drop"
     cli(f"run -d blobs -v sign {attacks} -f proving -f shaken+sor {threats} --limit 6 --out run", 1)
@@ -114,9 +116,21 @@ def test_a_run_with_nothing_finished_is_refused(cli):
     assert "is a run folder" in cli("verify run", 2)
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs(cli):
     manual = SCHEMA.with_name("leaderboards.md").read_text(encoding="utf-8")
     lines = manual.partition("```sh\n")[2].partition("```")[0].splitlines()
     outputs = [cli(line.removeprefix("robench"), plugin="") for line in lines]
     assert "1 replayed" in outputs[2]
     assert 'id="clouds"' in Path("mine.html").read_text(encoding="utf-8")
+
+
+def test_an_entry_names_the_suite_that_its_run_was_made_with(cli, monkeypatch):
+    card, names = registry.card, registry.names
+    own = {"dataset": "blobs", "threats": ["linf=0.2"], "limit": 8}
+    monkeypatch.setattr(registry, "card", lambda kind, n: own if n == "own" else card(kind, n))
+    monkeypatch.setattr(registry, "names", lambda kind: [*names(kind), "own"])
+    choices = {"victims": ["sign"], "attacks": ["push"], "plugins": ["toy.py"], "progress": False}
+    robench.run("own", out="run", **choices)
+    robench.submit("run", name="lab", to="board")
+    assert entries()[0]["suite"] == {"name": "own", "whole": True}

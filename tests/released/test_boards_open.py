@@ -10,6 +10,7 @@ import robench
 HERE = Path(__file__).parent
 
 
+@pytest.mark.slow
 def test_a_board_of_format_1(tmp_path):
     found = robench.verify(board := HERE / "board-format-1", progress=False)
     # Another processor may round the procedural shapes otherwise, which stops the replay early.
@@ -22,6 +23,18 @@ def test_a_board_of_format_1(tmp_path):
         ("none", "0.5", "replayed"),
         ("srs:drop=16", "0.5", "replayed"),
     ]
+
+
+def test_a_board_of_format_2(tmp_path):
+    found = robench.verify(board := HERE / "board-format-2", replay=False)
+    assert (found.problems, len(found.not_replayed)) == ([], 2)
+    robench.publish(board, out=tmp_path)
+    (table,) = tmp_path.glob("tables/*/attacks.csv")
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert {row["status"] for row in rows} == {"maintainer's run"}
+    # A plugin's metric, with the values that the run reported.
+    unmoved = {row["attack"]: float(row["mean_unmoved"]) for row in rows}
+    assert unmoved == {"fgm": 69 / 1024, "random": 0}
 
 
 @pytest.mark.parametrize(("run", "count"), [("run-format-1", 2), ("run-format-2", 3)])

@@ -14,6 +14,7 @@ import robench
 from robench import RobenchError
 from robench.cli import main
 from robench.results import views
+from robench.suites import Choices, suite_for
 from tests import toys
 from tests.leaderboard.made_up import entry, file
 
@@ -159,3 +160,26 @@ def test_submit_needs_neither_the_command_nor_the_data_nor_torch(tmp_path):
         *("per_class=1", "points=32", "shapes")
     ]
     assert (stored["selection"], stored["weights_with_code"]) == ("limit", False)
+
+
+def test_a_run_like_the_first_one_leaves_room_for_its_progress_on_one_screen(tmp_path):
+    for matrix in suite_for(None, Choices()).matrix:
+        victims = [robench.use(toys.SignOfX(), name=name) for name in matrix.victims]
+        attacks = [robench.use(toys.push, name=name) for name in matrix.attacks]
+        choices = {"defenses": matrix.defenses, "adaptive": matrix.adaptive, "out": tmp_path}
+        toys.run(victims=victims, attacks=attacks, **choices)
+    text = robench.load(tmp_path).render()
+    # `robench run` adds two lines of progress, and one with the next command.
+    assert len(text.splitlines()) <= 24 - 3
+    assert [text.count(word) for word in ("Dataset", "95%", "flatters")] == [1, 1, 1]
+
+
+def test_a_suite_writes_a_view_and_a_misspelt_one_stops_it_before_the_run(tmp_path):
+    text = 'limit = 2\nattacks = ["random"]\ndataset = "shapes:per_class=1,points=32"\n'
+    (suite := tmp_path / "suite.toml").write_text(text + '[[report]]\nto = "a.md"\nview = "matrx"')
+    with pytest.raises(RobenchError, match="did you mean 'matrix'"):
+        robench.run(suite, out=tmp_path / "run", progress=False)
+    assert not (tmp_path / "run").exists()
+    suite.write_text('[[report]]\nto = "a.md"\nview = "matrix"')
+    toys.run(suite=suite, out=tmp_path / "run")
+    assert "push (unaware)" in (tmp_path / "run/reports/a.md").read_text(encoding="utf-8")

@@ -39,9 +39,11 @@ def site_files(
     yield "badge.svg", page("badge.svg.jinja", count=len(files))
     yield from ((f"entries/{file.entry.id}.json", file.content) for file in files)
     yield "boards/index.html", page("boards.html", root="../")
-    yield "index.html", page("board.html", root="", board=boards[0])
     for board in boards:
-        yield f"boards/{board.slug}.html", page("board.html", root="../", board=board)
+        yield f"boards/{board.slug}.html", (text := page("board.html", root="../", board=board))
+        if board is boards[0]:
+            # The same page one folder up. Users' text cannot match, since its quotes are escaped.
+            yield "index.html", re.sub(r' (href|src)="\.\./', r' \1="./', text)
         for table in board.tables:
             for suffix in (".csv", ".md", ".tex"):
                 yield f"tables/{board.slug}/{table.name}{suffix}", render([table], SUFFIXES[suffix])
