@@ -175,8 +175,8 @@ class Cell:
         return Result(
             self.setting,
             *(record.victim, record.defense, record.attack, record.mode, record.surrogate),
-            outcomes=self.outcomes if status == "ok" else _NO_OUTCOMES,
-            metrics=self._metrics(status == "ok"),
+            outcomes=self.outcomes if self.columns else _NO_OUTCOMES,
+            metrics=self._metrics(bool(self.columns)),
             load_classes=lambda: self.classes,
             registered_attack=unnumbered(record.attack) if self.is_registered("attack") else "",
             draws=record.draws,
@@ -238,7 +238,7 @@ class Cell:
             yield "unfinished: a shard has only its part; `robench merge` joins the parts."
         elif status == "unfinished":
             yield "unfinished: run the same command again to continue."
-        elif violations := [text for text in self.columns["violation"] if text]:
+        if violations := [text for text in self.columns.get("violation", ()) if text]:
             ((commonest, _),) = Counter(t.partition(":")[0] for t in violations).most_common(1)
             example = next(text for text in violations if text.startswith(commonest))
             yield (

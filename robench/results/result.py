@@ -118,7 +118,7 @@ class Result:
     """What one attack did to one victim behind one defense, sample by sample.
 
     Attributes:
-        outcomes: Which samples are classified correctly. Empty unless `status` is `ok`.
+        outcomes: Which samples are classified correctly. Empty if it is not `finished`.
         metrics: By name. They include the rates and the distances.
         load_classes: Returns the name of each sample's class. A run must read a file for that.
         registered_attack: The attack's label if that is known to be the registered attack which
@@ -155,7 +155,8 @@ class Result:
 
     @property
     def finished(self) -> bool:
-        return self.status == "ok"
+        """Whether it has values. One whose status is `failed` has them if only a metric failed."""
+        return len(self.outcomes.clean_correct) > 0
 
     @property
     def trusted(self) -> bool:
