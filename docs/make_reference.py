@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the code: `python docs/make_reference.py`."""
+"""Write docs/reference/commands.md from the code: `python docs/make_reference.py`."""
 
 import inspect
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from robench.components.component import Component
 from robench.components.options import REQUIRED, show_value
 from robench.suites import load_suite
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parent / "reference" / "commands.md"
 
 
 def _row(*entries: str) -> str:
@@ -51,7 +51,12 @@ def _component(component: Component) -> Iterator[str]:
 
 
 def _lines() -> Iterator[str]:
-    yield from ("# Reference", "", "Made from the code by `docs/make_reference.py`.", "")
+    yield from (
+        "# Commands and components",
+        "",
+        "Made from the code by `docs/make_reference.py`.",
+        "",
+    )
     root = click.Context(main, info_name="robench", terminal_width=100, **main.context_settings)
     yield from ("## Commands", "", *_commands(root))
     catalog = Catalog(Plugins())
@@ -73,7 +78,8 @@ def _lines() -> Iterator[str]:
 
 
 def _documented(module: object) -> list[str]:
-    return [name for name in vars(module)["__all__"] if name != "hookimpl"]
+    names = (name for name in vars(module)["__all__"] if name != "hookimpl")
+    return [name for name in names if not inspect.ismodule(getattr(module, name))]
 
 
 def reference() -> str:

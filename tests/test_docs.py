@@ -14,7 +14,7 @@ from robench.components.catalog import KINDS, Catalog
 from tests import toys
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_reference_is_current():
@@ -29,10 +29,16 @@ def test_every_component_and_option_is_explained(kind):
         assert [name for name, option in component.options.items() if not option.help] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_leads_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists(), file
+        assert not heading or heading in anchors_of(target), f"{file}#{heading}"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
 def examples_of(name):
@@ -41,7 +47,7 @@ def examples_of(name):
 
 
 def test_the_wrapped_foolbox_attack_reaches_the_known_optimum(tmp_path):
-    (code,) = [code for _, code in examples_of("plugins.md") if "import foolbox" in code]
+    (code,) = [code for _, code in examples_of("reference/plugins.md") if "import foolbox" in code]
     (file := tmp_path / "wrapped.py").write_text(code)
     results = toys.run(plugins=[file], attacks=["foolbox-bim"], threats=["linf=0.1", "l2=1"])
     assert results.table().status.tolist() == ["ok", "not applicable"]
@@ -52,7 +58,9 @@ def test_the_wrapped_foolbox_attack_reaches_the_known_optimum(tmp_path):
     assert set(samples.backward_passes) == {10}
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "plugins.md", "judge.md"])
+@pytest.mark.parametrize(
+    "name", ["tutorial.md", "experiments.md", "plugins.md", "reference/plugins.md", "judge.md"]
+)
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = []

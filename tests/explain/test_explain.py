@@ -213,7 +213,7 @@ def test_the_trivial_baseline_on_real_shapes(shared):
 @pytest.mark.slow
 def test_the_manuals_example_runs(request, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    manual = (request.config.rootpath / "docs/explain.md").read_text()
+    manual = (request.config.rootpath / "docs/reference/explain.md").read_text()
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], {})
     assert "(8, 4, 1024)" in capsys.readouterr().out
 

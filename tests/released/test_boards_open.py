@@ -37,7 +37,9 @@ def test_a_board_of_format_2(tmp_path):
     assert unmoved == {"fgm": 69 / 1024, "random": 0}
 
 
-@pytest.mark.parametrize(("run", "count"), [("run-format-1", 2), ("run-format-2", 3)])
+@pytest.mark.parametrize(
+    ("run", "count"), [("run-format-1", 2), ("run-format-2", 3), ("run-format-3", 1)]
+)
 def test_a_released_run_can_be_submitted(tmp_path, run, count):
     assert len(robench.submit(HERE / run, name="lab", to=tmp_path)) == count
     assert robench.verify(tmp_path, replay=False).problems == []

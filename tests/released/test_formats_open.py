@@ -50,3 +50,16 @@ def test_a_new_run_adds_to_a_folder_of_format_1(tmp_path):
     table = robench.load(folder).table()
     assert table.attack.tolist() == ["push", "gp:steps=1", "fgm"]
     assert table.success_rate.tolist() == [0.5] * 3
+
+
+def test_a_run_of_format_3():
+    row = robench.load(HERE / "run-format-3").table().iloc[0]
+    assert (row.clean_accuracy, row.robust_accuracy, row.status) == (0.8, 0.4, "ok")
+    assert (row.robench_version, row.run_date) == ("0.4.0", "2027-01-04")
+    assert (row.victim_frame, row.dataset_frame) == ("y up, mirrored", "z up")
+
+
+def test_a_checkpoint_of_format_2():
+    checkpoint = robench.checkpoints.load(HERE / "checkpoint-format-2.safetensors")
+    assert (checkpoint.tensors["gain"], checkpoint.classes) == (7, ("left", "right"))
+    assert checkpoint.frame == robench.Frame(up="y", mirrored=True)

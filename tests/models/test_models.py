@@ -202,12 +202,12 @@ def test_the_examples_of_the_docs_run(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/own-model.md").read_text()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    blocks = re.findall(r"```(\w+)\n(.*?)```", page.partition("## What is found out")[0], re.S)
+    blocks = re.findall(r"```(\w+)\n(.*?)```", page.partition("## What robench detects")[0], re.S)
     for language, code in blocks:
         if language == "python":
             Path(re.match(r"# (\S+)", code)[1]).write_text(code)
     commands = [line for language, code in blocks if language == "sh" for line in code.splitlines()]
-    assert len(commands) == 3
+    assert len(commands) == 2
     for command in commands:
         small = command.replace("-d shapes", "-d shapes:per_class=1,points=32")
         result = CliRunner().invoke(main, shlex.split(small)[1:], catch_exceptions=False)
