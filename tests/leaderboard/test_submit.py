@@ -123,3 +123,14 @@ def test_the_manuals_example_runs(cli):
     outputs = [cli(line.removeprefix("robench"), plugin="") for line in lines]
     assert "1 replayed" in outputs[-1]
     assert Path("site/index.html").is_file()
+
+
+def test_an_entry_names_the_suite_that_its_run_was_made_with(cli, monkeypatch):
+    card, names = registry.card, registry.names
+    own = {"dataset": "blobs", "threats": ["linf=0.2"], "limit": 8}
+    monkeypatch.setattr(registry, "card", lambda kind, n: own if n == "own" else card(kind, n))
+    monkeypatch.setattr(registry, "names", lambda kind: [*names(kind), "own"])
+    choices = {"victims": ["sign"], "attacks": ["push"], "plugins": ["toy.py"], "progress": False}
+    robench.run("own", out="run", **choices)
+    robench.submit("run", name="lab", to="board")
+    assert entries()[0]["suite"] == {"name": "own", "whole": True}
