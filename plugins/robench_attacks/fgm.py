@@ -6,11 +6,13 @@ from torch.nn.functional import normalize
 
 from robench import Batch, Model, Threat, about, toolkit
 
-_ON_POINTS = "on points, Liu, Yu, Su, ICIP 2019"
+_POINT_CLOUD_CITATION = "on points, Liu, Yu, Su, ICIP 2019"
 
 
 @about(
-    citation=f"Goodfellow, Shlens, Szegedy, ICLR 2015; {_ON_POINTS}", changes="moves", targeted=True
+    citation=f"Goodfellow, Shlens, Szegedy, ICLR 2015; {_POINT_CLOUD_CITATION}",
+    changes="moves",
+    targeted=True,
 )
 def fgm(model: Model, batch: Batch, threat: Threat) -> Tensor:
     """Take one gradient step on the cross-entropy, as long as the whole budget.
@@ -21,7 +23,7 @@ def fgm(model: Model, batch: Batch, threat: Threat) -> Tensor:
 
 
 @about(
-    citation=f"Kurakin, Goodfellow, Bengio, ICLR Workshops 2017; {_ON_POINTS}",
+    citation=f"Kurakin, Goodfellow, Bengio, ICLR Workshops 2017; {_POINT_CLOUD_CITATION}",
     changes="moves",
     targeted=True,
     stops_early=True,
@@ -59,10 +61,12 @@ def mifgm(
         steps: The number of gradient steps. The step size is the budget divided by it.
         decay: The decay factor of the momentum (mu).
     """
-    threat, aim = threat.or_else(l2=2.0), toolkit.Aim.of(batch, threat)
+    threat = threat.or_else(l2=2.0)
+    aim = toolkit.Aim.of(batch, threat)  # Away from the true class, or towards the target class.
     velocity = batch.points.new_zeros(batch.points.shape)
 
     def with_momentum(points: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the direction of the next step."""
         logits, gradient = toolkit.aim_gradient(model, points, aim)
         unit = normalize(gradient.flatten(1), p=1, eps=1e-30).view_as(gradient)
         return logits, velocity.mul_(decay).add_(unit)

@@ -35,14 +35,16 @@ def pgd(
         random_start: Start the first run half a budget from the clean cloud, in a random
             direction. Further runs always start at random.
     """
-    threat, aim = threat.or_else(l2=2.0), toolkit.Aim.of(batch, threat)
+    threat = threat.or_else(l2=2.0)
+    aim = toolkit.Aim.of(batch, threat)  # Away from the true class, or towards the target class.
     step_size = step_size or 2.5 / steps
 
     def run(at_random: bool) -> Tensor:
         start = toolkit.random_start(threat, batch.points, batch.draws) if at_random else None
         return toolkit.ascend(model, batch, threat, steps=steps, step_size=step_size, start=start)
 
-    # Under `moved`, the clean cloud's gradient chooses the points better than noise would.
+    # Under a limit on the number of moved points, the first gradient chooses which points may move.
+    # It chooses better at the clean cloud than at a random start.
     first = run(random_start and threat.moved is None)
     if restarts == 1:
         return first

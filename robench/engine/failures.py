@@ -1,4 +1,4 @@
-"""A failing component fails its own cells only."""
+"""Handling an error in an attack, defense or victim, so that only the cells that use it fail."""
 
 import logging
 import pdb
@@ -16,7 +16,13 @@ logger = logging.getLogger("robench")
 class Failures:
     """Reports each failure once, and marks the cells that it affects.
 
-    In a worker it is `silent`, and only collects its messages in `logged` for the main process.
+    Args:
+        debug: Open the debugger at the first error, and then stop the run (`--pdb`).
+        silent: Only collect the messages. A worker does so, and the main process logs them.
+
+    Attributes:
+        logged: The log level and text of the first message on each topic.
+        crashes: For each call that has crashed a process, how that process ended.
     """
 
     def __init__(self, debug: bool = False, *, silent: bool = False) -> None:
@@ -25,7 +31,10 @@ class Failures:
         self.crashes = dict(crashes.earlier)
 
     def running(self, activity: str) -> AbstractContextManager[None]:
-        """Name a component's call. If that call has crashed a process, this raises in its place."""
+        """A context for one call of a component. `activity` names the call if the process crashes.
+
+        If that call has crashed an earlier process, entering the context raises `CrashError`.
+        """
         return crashes.skippable(activity, self.crashes)
 
     def log_once(self, level: int, text: str, topic: str = "") -> None:
@@ -39,7 +48,11 @@ class Failures:
     def contained(
         self, culprit: str, cells: Sequence[CellRecord], fatal: tuple[type[Exception], ...] = ()
     ) -> Iterator[None]:
-        """An error fails only these cells, unless its type is `fatal`, which stops the command."""
+        """A context that catches an error, and marks `cells` as failed.
+
+        `culprit` starts the message, as in "defense sor". An error of one of the `fatal` types
+        stops the command instead.
+        """
         try:
             yield
         except fatal as error:
@@ -48,6 +61,7 @@ class Failures:
             self.record(error, culprit, cells)
 
     def record(self, error: BaseException, culprit: str, cells: Sequence[CellRecord]) -> None:
+        """Mark `cells` as failed, and log the error with the plugin's part of the traceback."""
         message = f"{culprit}: {one_line(error)}"
         for cell in cells:
             cell.error = message

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from robench.tensors.clouds import Clouds
 
-# The longest useful step of a point: the radius of the clean clouds.
+# No step moves a point farther than this, the radius of the clean clouds, whatever the budget.
 MAX_POINT_STEP = 1.0
 
 
@@ -33,11 +33,14 @@ class BuiltInLimit(Limit):
 
     @property
     def point_radius(self) -> float:
-        """How far each point may move, if the limit applies to each point separately."""
+        """How far each point may move. Infinite unless the limit bounds each point separately."""
         return inf
 
     def l2_radius(self, size: int) -> float:
-        """The largest L2 norm of a perturbation of `size` points, if the limit sums over them."""
+        """The largest L2 norm of a perturbation of a cloud of `size` points.
+
+        Infinite unless the limit bounds a sum or a mean over the points.
+        """
         return inf
 
     def project(self, clean: Tensor, points: Tensor) -> Tensor:
@@ -46,13 +49,15 @@ class BuiltInLimit(Limit):
         return project([self], clean, points)
 
     def steepest(self, gradient: Tensor, points: Tensor | None = None) -> Tensor:
+        # Normalise the gradient over the whole cloud if the points share the budget, and otherwise
+        # for each point.
         if (radius := self.l2_radius(gradient.shape[1])) < inf:
             return radius * normalised(gradient, (1, 2))
         return min(self.point_radius, MAX_POINT_STEP) * normalised(gradient, 2)
 
 
 class Norm(BuiltInLimit):
-    """A norm of the offsets. Its ball is convex, and the projection onto it is exact."""
+    """A norm of the offsets, `attacked - clean`. Its ball is convex, so the projection is exact."""
 
     @staticmethod
     @abstractmethod
@@ -133,12 +138,12 @@ class Chamfer(BuiltInLimit):
     def distance(clean: Tensor, attacked: Tensor | Clouds) -> Tensor:
         """The mean unsquared distance to the nearest neighbour, summed over both directions."""
         clouds = as_clouds(attacked)
-        points = clouds.filled()
+        points = clouds.filled()  # Absent points become copies of a present one.
         to_clean = (gaps(points, clean) * clouds.mask).sum(1) / clouds.counts
         return to_clean + gaps(clean, points).mean(1)
 
     def l2_radius(self, size: int) -> float:
-        # A rule of thumb: every point moves by the budget.
+        # Chamfer does not bound the L2 norm. As an estimate, let every point move by the budget.
         return self.budget * sqrt(size)
 
 
@@ -181,8 +186,8 @@ class Dropped(Count):
         return clean.shape[1] - as_clouds(attacked).mask[:, : clean.shape[1]].sum(1)
 
 
-# A threat's text names its limits in this order. The norms are also projected in this order, in
-# which none breaks an earlier one.
+# A threat is printed with its limits in this order. The norms are also projected in this order,
+# because then no projection takes a cloud out of an earlier norm's ball.
 BUILT_IN: dict[str, type[BuiltInLimit]] = {
     "linf": Linf,
     "shift": Shift,

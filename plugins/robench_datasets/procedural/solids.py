@@ -1,6 +1,7 @@
-"""The two solids that every object is made of, and shorthands for their common forms.
+"""The two kinds of solid that every generated object is made of, and their common forms.
 
-A solid is closed, is described in a frame of its own, and is put in place by a rigid motion.
+A `Slab` is an extruded polygon, and a `Lathe` is a solid of revolution. Each is closed, is
+described in local coordinates, and is put in place by a rotation and a translation.
 """
 
 import math
@@ -18,15 +19,22 @@ Profile = Sequence[tuple[float, float]]
 
 _X, _Y, _Z = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 _ZERO = (0.0, 0.0, 0.0)
-_UPRIGHT = np.eye(3)
+_IDENTITY = np.eye(3)
 
 
 class Face(NamedTuple):
-    """A trapezoid, or a band of a cone: a line or circle that grows as it slides along a spine.
+    """A trapezoid, swept by a line segment, or the side of a truncated cone, swept by a circle.
 
-    At `t` in [0, 1] the line or circle has the size `lerp(first, last, t)` and is placed at
-    `start + t * spine`. A line runs along `across`. A circle lies in the plane of `across` and
-    `around`, and its normal is `normal + flare * (unit vector from its centre)`.
+    Attributes:
+        start: Where the sweep begins: one end of the segment, or the centre of the circle.
+        spine: The vector by which that point moves during the sweep.
+        across: The direction of the segment, or the first axis of the circle's plane.
+        around: The second axis of the circle's plane. Zero for a trapezoid.
+        normal: The outward normal; for a cone, only its component along the cone's axis.
+        first: The segment's length or the circle's radius at the start. It changes linearly.
+        last: The same at the end.
+        flare: For a cone, the radial component of the outward normal. Zero for a trapezoid.
+        area: The face's area.
     """
 
     start: Vector
@@ -42,21 +50,21 @@ class Face(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Solid:
-    """A solid's place: the point `p` of its own frame lies at `rotation @ p + origin`."""
+    """A closed solid. Its local point `p` lies at `rotation @ p + origin` in the world."""
 
     origin: Vector = _ZERO
-    rotation: Array = field(default_factory=lambda: _UPRIGHT)
+    rotation: Array = field(default_factory=lambda: _IDENTITY)
 
     def faces(self) -> list[Face]:
-        """Its whole surface, in its own frame, with outward normals."""
+        """Its whole surface, in local coordinates, with outward normals."""
         raise NotImplementedError
 
     def contains_local(self, x: Array, y: Array, z: Array) -> NDArray[np.bool_]:
-        """Which points of its own frame are inside."""
+        """Which of the points, given in local coordinates, are inside it."""
         raise NotImplementedError
 
     def contains(self, points: Array) -> NDArray[np.bool_]:
-        """Which of the points `[n, 3]` are inside it, where it stands."""
+        """Which of the points `[n, 3]` are inside it. They are in world coordinates."""
         return self.contains_local(*self.rotation.T @ (points - self.origin).T)
 
     def moved(self, x: float = 0, y: float = 0, z: float = 0) -> Self:
@@ -67,7 +75,7 @@ class Solid:
         """The same solid, rotated anticlockwise about the world's x, y or z axis."""
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         i, j = {"x": (1, 2), "y": (2, 0), "z": (0, 1)}[axis]
-        rotation = _UPRIGHT.copy()
+        rotation = _IDENTITY.copy()
         rotation[i, i], rotation[i, j], rotation[j, i], rotation[j, j] = cos, -sin, sin, cos
         x, y, z = (rotation @ self.origin).tolist()
         return replace(self, origin=(x, y, z), rotation=rotation @ self.rotation)
@@ -156,7 +164,7 @@ def box(width: float, depth: float, bottom: float, top: float, x: float = 0, y: 
 
 
 def filled(side: Profile) -> Lathe:
-    """The solid within a side `(radius, z)`, given by rising z."""
+    """The filled solid of revolution whose side has the corners `(radius, z)`, by rising z."""
     return Lathe([(0.0, side[0][1]), *side, (0.0, side[-1][1])])
 
 
@@ -166,7 +174,7 @@ def disc(radius: float, bottom: float, top: float) -> Lathe:
 
 
 def vessel(side: Profile, wall: float) -> Lathe:
-    """A container, open at the top, whose outer side `(radius, z)` is given by rising z."""
+    """Like `filled`, but hollow and open at the top. `wall` is its thickness."""
     floor = side[0][1] + wall
     lining = [(radius - wall, z) for radius, z in reversed(side) if z > floor]
     radii, heights = zip(*side, strict=True)
@@ -185,10 +193,10 @@ def rod(start: Vector, end: Vector, radius: float, end_radius: float | None = No
     return Lathe(profile, origin=start, rotation=rotation)
 
 
-def ring(radius: float, gauge: float) -> Lathe:
-    """A hoop about the z axis, made of octagonal wire of radius `gauge`."""
+def ring(radius: float, wire_radius: float) -> Lathe:
+    """A hoop about the z axis, made of octagonal wire of radius `wire_radius`."""
     angles = [math.tau * corner / 8 for corner in range(8)]
-    return Lathe([(radius + gauge * math.cos(a), gauge * math.sin(a)) for a in angles])
+    return Lathe([(radius + wire_radius * math.cos(a), wire_radius * math.sin(a)) for a in angles])
 
 
 def smoothed(side: Profile, rounds: int = 2) -> list[tuple[float, float]]:

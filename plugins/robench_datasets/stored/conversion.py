@@ -1,4 +1,7 @@
-"""From a layout's files to clouds of one size, reading one file at a time."""
+"""Converting a file for each sample into arrays of clouds of one size, one file at a time.
+
+A `Layout` lists the samples of a folder or an archive, with their files and labels.
+"""
 
 import zlib
 from collections.abc import Iterator
@@ -15,46 +18,54 @@ from robench_datasets.layouts.layout import Layout, Options, Sample
 from robench_datasets.stored import frame, sampling
 from robench_datasets.stored.clouds import StoredClouds, check_size
 
-_FILES_A_STEP = 100
+_FILES_PER_PROGRESS_STEP = 100
 
 
 def convert(layout: Layout, options: Options, path: Path) -> StoredClouds:
-    """Each cloud centred and scaled, but still in its file's frame."""
-    count, most = len(layout.samples), options.points or DEFAULT_POINTS
+    """Read every sample. Each cloud is centred and scaled, but keeps its file's axes."""
+    count, max_size = len(layout.samples), options.points or DEFAULT_POINTS
     with reading(path):
         if not count:
             raise BadFileError(f"it has no sample in the {options.split} split")
-        check_size(count, most)
-    columns: dict[str, NDArray[Any]] = {}
+        check_size(count, max_size)
+    arrays: dict[str, NDArray[Any]] = {}
     sizes, radii, has_meshes = np.empty(count, int), np.empty(count), False
-    missing = 0
+    missing = 0  # Points that a scanner stored as NaN or (0, 0, 0), having measured nothing.
     for row, sample in enumerate(_with_progress(layout)):
         shape = layout.read(sample)
         has_meshes |= shape.triangles is not None
         with reading(sample.files[0]):
-            stored = len(shape.points)
+            stored_size = len(shape.points)
             shape = without_missing_returns(shape)
-            missing += stored - len(shape.points)
-            cloud, radii[row] = _cloud(shape, sample, most, layout.keep_first_points)
+            missing += stored_size - len(shape.points)
+            cloud, radii[row] = _cloud(shape, sample, max_size, layout.keep_first_points)
         sizes[row] = len(cloud.points)
-        for field, kind in (("points", "f4"), ("normals", "f4"), ("parts", "i8")):
+        # Normals and part labels are kept only if every sample has them. `np.resize` pads a small
+        # cloud by repeating its points.
+        for field, dtype in (("points", "f4"), ("normals", "f4"), ("parts", "i8")):
             if (values := getattr(cloud, field)) is None:
-                columns.pop(field, None)
+                arrays.pop(field, None)
             elif not row:
-                columns[field] = np.empty((count, most, *values.shape[1:]), kind)
-            if field in columns:
-                columns[field][row] = np.resize(values, columns[field].shape[1:])
+                arrays[field] = np.empty((count, max_size, *values.shape[1:]), dtype)
+            if field in arrays:
+                arrays[field][row] = np.resize(values, arrays[field].shape[1:])
 
     size = options.points or int(sizes.max())
-    if (short := int((sizes < size).sum())) and not (layout.pad or options.pad):
+    if (padded_count := int((sizes < size).sum())) and not (layout.pad or options.pad):
         raise robench.RobenchError(
             f"{layout.samples[int(sizes.argmin())].files[0]}: too few points, {sizes.min()} of "
             f"{size}; give points={sizes.min()}, or files:path=...,pad=true to repeat points"
         )
-    notes = ("sampled from meshes",) * has_meshes + (f"{short} padded",) * bool(short)
-    notes += (f"{missing:,} missing returns left out",) * bool(missing)
-    kept = {field: array[:, :size] for field, array in columns.items()}
-    for row in np.flatnonzero(sizes < size).tolist():  # The repeats moved their means.
+    notes = []
+    if has_meshes:
+        notes.append("sampled from meshes")
+    if padded_count:
+        notes.append(f"{padded_count} padded")
+    if missing:
+        notes.append(f"{missing:,} missing returns left out")
+    kept = {field: array[:, :size] for field, array in arrays.items()}
+    # Repeating points has moved the mean of each padded cloud, so normalise those again.
+    for row in np.flatnonzero(sizes < size).tolist():
         kept["points"][row] = frame.normalised(kept["points"][row])[0]
     return StoredClouds(
         name=layout.name,
@@ -66,7 +77,7 @@ def convert(layout: Layout, options: Options, path: Path) -> StoredClouds:
         classes=layout.classes,
         part_names=layout.part_names,
         up=layout.up,
-        # The papers' files are clouds, so meshes do not come from them.
+        # Only the papers' files are mirror images, and those hold no meshes.
         mirrored=False if has_meshes else layout.mirrored,
         notes=(*notes, *layout.notes),
         scale=float(np.median(radii)),
@@ -74,7 +85,10 @@ def convert(layout: Layout, options: Options, path: Path) -> StoredClouds:
 
 
 def _cloud(shape: Shape, sample: Sample, size: int, keep_first_points: bool) -> tuple[Shape, float]:
-    """The normalised sample and its radius. It depends on the file's name and contents alone."""
+    """At most `size` points of the shape, normalised, and their radius before normalising.
+
+    The seed comes from the file's name, so the points do not depend on the other files.
+    """
     seed = zlib.crc32(sample.files[0].stem.encode(errors="replace"))
     if shape.triangles is not None:
         cloud = sampling.from_mesh(shape, size, seed)
@@ -91,8 +105,9 @@ def _cloud(shape: Shape, sample: Sample, size: int, keep_first_points: bool) -> 
 
 
 def _with_progress(layout: Layout) -> Iterator[Sample]:
-    samples = layout.samples
-    steps = [samples[at : at + _FILES_A_STEP] for at in range(0, len(samples), _FILES_A_STEP)]
+    """The layout's samples, with a progress bar if there are many."""
+    samples, per_step = layout.samples, _FILES_PER_PROGRESS_STEP
+    steps = [samples[start : start + per_step] for start in range(0, len(samples), per_step)]
     work = [("files", f"converting {layout.name}", len(step)) for step in steps]
     for position in robench.Progress(shown=len(steps) > 1).track(work):
         yield from steps[position]

@@ -1,4 +1,8 @@
-"""What the dataset cards know about a dataset's origin."""
+"""Recognising which version of a published dataset some data is, so that tables can name it.
+
+A published dataset exists in several samplings, called copies here. Its card, a file in
+`registry/datasets`, lists them by the checksums of their files or the fingerprint of their data.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +20,7 @@ class Copy(NamedTuple):
 
 
 def known_copy(dataset: robench.Dataset) -> Copy | None:
-    """The entry that a card has for exactly this data."""
+    """The copy that a card lists under this dataset's fingerprint, if there is one."""
     for name in registry.names("datasets"):
         for copy in registry.card("datasets", name).get("copies", ()):
             if copy["fingerprint"] == dataset.fingerprint:
@@ -24,8 +28,11 @@ def known_copy(dataset: robench.Dataset) -> Copy | None:
     return None
 
 
-def has_archive_name(path: Path) -> bool:
-    """Whether it may be a published archive whose files have no checksums of their own."""
+def needs_archive_checksum(path: Path) -> bool:
+    """Whether `path` is named like a published archive that only its own checksum can identify.
+
+    That is so if the card lists no checksums for the files inside the archive.
+    """
     cards = (registry.card("datasets", name) for name in registry.names("datasets"))
     return any(
         path.name == card["archive"] and "files" not in card for card in cards if "sha256" in card
@@ -33,7 +40,7 @@ def has_archive_name(path: Path) -> bool:
 
 
 def published_copy(checksums: Sequence[str], split: str) -> Copy | None:
-    """The dataset whose published archive or files have these checksums."""
+    """The copy whose published archive or files have these checksums, or "partial" for a part."""
     for name in registry.names("datasets") if checksums else ():
         card = registry.card("datasets", name)
         if list(checksums) == [f"sha256:{card.get('sha256')}"]:
@@ -53,6 +60,6 @@ def _published(name: str, split: str) -> Copy:
 
 
 def has_published_classes(dataset: robench.Dataset) -> bool:
-    """Whether its classes are those of a card, so that a reader might take it for that data."""
+    """Whether it has the classes of a published dataset, and so could be mistaken for it."""
     cards = (registry.card("datasets", name) for name in registry.names("datasets"))
     return any(set(dataset.classes) == set(card["classes"]) for card in cards)

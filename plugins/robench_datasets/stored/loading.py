@@ -1,4 +1,4 @@
-"""From a path to a named dataset in the benchmark's frame."""
+"""Loading stored clouds as a `Dataset`: centred, in the unit sphere, z up, and named for tables."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +14,9 @@ from robench_datasets.stored import frame
 from robench_datasets.stored.cache import cached
 from robench_datasets.stored.clouds import StoredClouds
 from robench_datasets.stored.copies import (
-    has_archive_name,
     has_published_classes,
     known_copy,
+    needs_archive_checksum,
     published_copy,
 )
 from robench_datasets.stored.opening import Picker, contents_at
@@ -28,12 +28,11 @@ def load(path: Path | None, options: Options, pick: Picker | None = None) -> Dat
     """Read a file, a folder or an archive; with no path, the published dataset `options.card`."""
     path = Path(path).expanduser() if path else home_of(options.card or "")
     contents = _contents_at(path, options, pick)
-    # Read in another frame than their own, the files no longer give the papers' clouds.
-    as_stored = options.up in (None, contents.up or "z") and options.mirrored in (
-        None,
-        bool(contents.mirrored),
-    )
-    if published := as_stored and published_copy(contents.checksums, options.split):
+    # If the options override the files' frame, the result is no longer the published data.
+    same_up = options.up in (None, contents.up or "z")
+    same_handedness = options.mirrored in (None, bool(contents.mirrored))
+    published = same_up and same_handedness and published_copy(contents.checksums, options.split)
+    if published:
         notes = (published.note, *contents.notes)
         contents = replace(contents, name=published.name, notes=notes)
     if options.card:
@@ -42,10 +41,11 @@ def load(path: Path | None, options: Options, pick: Picker | None = None) -> Dat
 
 
 def _contents_at(path: Path, options: Options, pick: Picker | None) -> StoredClouds:
-    may_be_a_source = (path.is_dir() or path.suffix.lower() == ".zip") and not options.label
-    if may_be_a_source and (contents := random_copy.read(path, options.split)):
+    """The stored clouds, with the archive's checksum if that is needed to recognise them."""
+    may_be_random_copy = (path.is_dir() or path.suffix.lower() == ".zip") and not options.label
+    if may_be_random_copy and (contents := random_copy.read(path, options.split)):
         return contents
-    if not (has_archive_name(path) and path.is_file()):
+    if not (needs_archive_checksum(path) and path.is_file()):
         return contents_at(path, options, pick)
 
     def with_checksum() -> StoredClouds:
@@ -55,9 +55,9 @@ def _contents_at(path: Path, options: Options, pick: Picker | None) -> StoredClo
 
 
 def _with_frame(contents: StoredClouds, options: Options) -> StoredClouds:
-    """The options decide, then the files, and then what is usual for these classes."""
+    """Set the up axis and the handedness: from the options, else the files, else the classes."""
     up, mirrored, notes = options.up or contents.up, options.mirrored, contents.notes
-    # A layout that is mirrored is so with its own up axis only.
+    # The files' `mirrored=True` refers to their own up axis, so it is ignored under another one.
     if mirrored is None and (up == contents.up or not contents.mirrored):
         mirrored = contents.mirrored
     count = int(contents.labels.max()) + 1
@@ -67,18 +67,20 @@ def _with_frame(contents: StoredClouds, options: Options) -> StoredClouds:
 
 
 def _named(contents: StoredClouds, points: int | None, path: Path, is_published: bool) -> Dataset:
-    stored = contents.points.shape[1]
+    """The dataset, with the name and note that head its tables. `points` is the user's option."""
+    stored_size = contents.points.shape[1]
     is_converted = contents.scale is not None
-    usual = DEFAULT_POINTS if is_converted and points else min(stored, DEFAULT_POINTS)
-    usual = stored if contents.keep_all_points else usual
-    if points and points > stored:
+    # Converted clouds were already sampled to `points`, so their size says nothing of the default.
+    default_size = DEFAULT_POINTS if is_converted and points else min(stored_size, DEFAULT_POINTS)
+    default_size = stored_size if contents.keep_all_points else default_size
+    if points and points > stored_size:
         raise RobenchError(
-            f"{path}: points={points}, but its clouds have {stored}; ask for at most that many"
+            f"{path}: points={points}, but its clouds have {stored_size}; ask for at most that many"
         )
-    dataset = _dataset(contents, points or usual, path)
-    is_usual_size = points in (None, usual)
-    # Cards know a copy by what it gives at the usual size.
-    if copy := known_copy(dataset if is_usual_size else _dataset(contents, usual, path)):
+    dataset = _dataset(contents, points or default_size, path)
+    is_default_size = points in (None, default_size)
+    # The fingerprints on the dataset cards are those of the clouds at the default size.
+    if copy := known_copy(dataset if is_default_size else _dataset(contents, default_size, path)):
         name, note = copy
     else:
         looks_published = has_published_classes(dataset) or PAPERS_PREFIX in contents.name
@@ -88,21 +90,22 @@ def _named(contents: StoredClouds, points: int | None, path: Path, is_published:
             "z up assumed" if contents.up is None else "",
             *contents.notes,
             dataset.note,
-            f"first {usual} pts" if is_usual_size and stored > usual else "",
+            f"first {default_size} pts" if is_default_size and stored_size > default_size else "",
         )
         name, note = contents.name, "; ".join(filter(None, notes))
-    return replace(dataset, name=name if is_usual_size else f"{name}-{points}pts", note=note)
+    return replace(dataset, name=name if is_default_size else f"{name}-{points}pts", note=note)
 
 
 def _dataset(contents: StoredClouds, size: int, path: Path) -> Dataset:
-    """The first `size` points of each cloud, upright, and normalised where they were not."""
+    """The first `size` points of each cloud, with z up, and normalised if not stored so."""
     if not (finite := np.isfinite(contents.points).all(axis=(1, 2))).all():
         raise RobenchError(
             f"{path}: row {finite.argmin()} has NaN or infinite coordinates; remove that cloud"
         )
     to_z_up = Frame(contents.up or "z", mirrored=bool(contents.mirrored)).to_z_up
     points = to_z_up(contents.points[:, :size])
-    # Whole clouds are tested, as papers take the first points without normalising them again.
+    # Test the whole stored clouds. Papers take the first points of a normalised cloud as they are,
+    # so these must not be normalised again.
     unnormalised = np.flatnonzero(~frame.is_normalised(contents.points))
     if len(unnormalised):
         points = points.copy()
