@@ -1,4 +1,4 @@
-"""What generated and stored datasets agree on."""
+"""Types and size limits that the generated and the stored datasets share."""
 
 from typing import Annotated, Literal
 
@@ -12,7 +12,7 @@ MIN_POINTS = 16
 # Twelve times the points in the usual ModelNet40 training files: 3 GB as float32.
 MAX_POINTS = 250_000_000
 MAX_CLOUDS = 1_000_000
-# Five times a large scan. It bounds a mesh's triangles too.
+# The most points or triangles in one file. It is five times the size of a large scan.
 MAX_POINTS_IN_A_FILE = 50_000_000
 MAX_FILE_BYTES = 2**32
 

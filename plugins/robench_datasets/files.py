@@ -36,8 +36,9 @@ def files(
             for other formats.
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
-        split: Which part to read, where folders or lists tell test from train.
-        label: The class of every cloud. By default its folder's name, or else the start of its own.
+        split: The split to read, if folders or lists of files define splits.
+        label: The class of every cloud. By default its folder's name, or else the start of its
+            file name.
         pad: Repeat the points of a cloud that has too few, rather than refuse it.
     """
     return load(path, Options(split, points, up, label, pad, mirrored=mirrored))

@@ -24,12 +24,12 @@ def hdf5(
 
     Args:
         path: A file, or a folder of files.
-        points: Keep the first this many points of each cloud. By default 1,024, or all if the
+        points: Keep this many points from the start of each cloud. By default 1,024, or all if the
             clouds are smaller.
         up: The axis that points up in the file. By default its attribute `up`, else y for
             `ply_data_*` files, else z.
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
-        split: Which files of a folder to read, where their names tell test from train.
+        split: The split to read from a folder, if the file names contain `test` or `train`.
     """
     return load(path, Options(split, points, up, mirrored=mirrored))

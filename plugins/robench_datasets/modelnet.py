@@ -33,9 +33,9 @@ def modelnet40(
     Args:
         path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/modelnet40`, or a
             download.
-        split: Which part to read.
+        split: The split to read.
         points: How many points in each cloud. By default 1,024.
-        up: The axis that points up in the files, where their layout does not tell.
+        up: The axis that points up in the files, if their layout does not determine it.
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
     """
@@ -52,17 +52,17 @@ def modelnet40(
 def modelnet40_random(
     *, path: Path | None = None, split: Split = "test", points: PositiveInt | None = None
 ) -> robench.Dataset:
-    """ModelNet40 as random surface samples: the copy of robench's weights and leaderboards.
+    """ModelNet40 as random surface samples, as used for robench's weights and leaderboards.
 
     Args:
         path: The source's `<class>/<split>/*.npy` folders, a zip archive of them, or an HDF5 copy.
             By default `$ROBENCH_DATA/modelnet40-random`, or a download.
-        split: Which part to read.
-        points: Keep the first this many points of each cloud, as in `points=512`. By default all
-            1,024.
+        split: The split to read.
+        points: Keep this many points from the start of each cloud, as in `points=512`. By default
+            all 1,024.
     """
     options = Options(split, points, card=RANDOM)
-    # Before it had a name of its own, users kept it as `modelnet40`.
+    # Earlier versions had no separate name for this data, so it may be stored as `modelnet40`.
     if not (path or local_copy(RANDOM)) and (other := local_copy("modelnet40")):
         with suppress(robench.RobenchError):
             if other.name.lower() == "modelnet40" and _is_random_copy(data := load(other, options)):
@@ -71,7 +71,7 @@ def modelnet40_random(
     if not _is_random_copy(data := load(path, options)):
         raise robench.RobenchError(
             f"{path} is not the {split} split of {RANDOM}: a shape is missing or differs. "
-            "Download it again, or open other data by its plain path"
+            "Download it again, or give only the path to open it as other data"
         )
     return data
 
@@ -89,14 +89,14 @@ def modelnet10(
     up: robench.Axis | None = None,
     mirrored: bool | None = None,
 ) -> robench.Dataset:
-    """ModelNet10, from a copy of its own or as ten classes of ModelNet40's.
+    """ModelNet10, from its own files or as ten of the classes in ModelNet40's files.
 
     Args:
         path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/modelnet10`, or a
             download.
-        split: Which part to read.
+        split: The split to read.
         points: How many points in each cloud. By default 1,024.
-        up: The axis that points up in the files, where their layout does not tell.
+        up: The axis that points up in the files, if their layout does not determine it.
         mirrored: Whether the files hold mirror images, as in `up=y,mirrored=true`. By default
             true for y-up ModelNet clouds, as the papers' files are, and false for all else.
     """

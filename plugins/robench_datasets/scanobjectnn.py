@@ -20,12 +20,12 @@ _FILES = {
 }
 
 
-def _is_the_release(path: Path) -> bool:
+def _is_scanobjectnn_download(path: Path) -> bool:
     return path.name == "h5_files.zip" or (path / "main_split").is_dir()
 
 
 @robench.about(
-    citation=registry.card("datasets", "scanobjectnn")["citation"], opens=_is_the_release
+    citation=registry.card("datasets", "scanobjectnn")["citation"], opens=_is_scanobjectnn_download
 )
 def scanobjectnn(
     *,
@@ -39,20 +39,22 @@ def scanobjectnn(
     Args:
         path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/scanobjectnn`.
         variant: `pb_t50_rs` is shifted, rotated and scaled, and the hardest; `obj_bg` is the object
-            with its background; `obj_only` is without.
-        split: Which part to read.
-        points: Keep the first this many points of each cloud. By default 1,024.
+            with its background; `obj_only` is the object alone.
+        split: The split to read.
+        points: Keep this many points from the start of each cloud. By default 1,024.
     """
-    return load(path, Options(split, points, card="scanobjectnn"), partial(_pick, variant, split))
+    return load(
+        path, Options(split, points, card="scanobjectnn"), partial(_select_file, variant, split)
+    )
 
 
-def _pick(variant: Variant, split: Split, tree: Tree) -> tuple[list[FilePath], str]:
+def _select_file(variant: Variant, split: Split, tree: Tree) -> tuple[list[FilePath], str]:
     folder, ending = _FILES[variant]
     name = f"{'training' if split == 'train' else split}_{ending}"
-    homes = {key: key.parent.name or tree.name for key in tree.named(name)}
+    parents = {key: key.parent.name or tree.name for key in tree.named(name)}
     # Files taken out of their folder count too, but not those of another split or variant.
-    keys = [key for key, home in homes.items() if home == folder] or [
-        key for key, home in homes.items() if "split" not in home
+    keys = [key for key, parent in parents.items() if parent == folder] or [
+        key for key, parent in parents.items() if "split" not in parent
     ]
     if len(keys) != 1:
         cause = "is there several times" if keys else "is not there"

@@ -18,7 +18,7 @@ def shapenet_part(
     Args:
         path: A folder, a zip archive or one file. By default `$ROBENCH_DATA/shapenet-part`, or a
             download.
-        split: Which part to read.
+        split: The split to read.
         points: How many points in each cloud. By default 1,024.
     """
     return load(path, Options(split, points, card="shapenet-part"))

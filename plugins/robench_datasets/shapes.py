@@ -1,4 +1,4 @@
-"""The embedded dataset."""
+"""The `shapes` dataset, which is generated and so needs no download."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -34,8 +34,8 @@ def shapes(
     normals = np.empty_like(coordinates)
     parts = np.empty((len(members), points), np.int64)
     for row, (kind, index) in enumerate(members):
-        made = specimen(kind, index, seed=seed, split=split, points=points)
-        coordinates[row], normals[row], parts[row] = made.cloud
+        shape = specimen(kind, index, seed=seed, split=split, points=points)
+        coordinates[row], normals[row], parts[row] = shape.cloud
 
     classes = registry.card("datasets", "modelnet40")["classes"]
     return robench.Dataset(
@@ -53,16 +53,17 @@ def shapes(
 
 
 def _inside(
-    members: Sequence[tuple[str, int]], row: int, queries: NDArray[np.float32], **recipe: Any
+    members: Sequence[tuple[str, int]], row: int, queries: NDArray[np.float32], **options: Any
 ) -> NDArray[np.bool_]:
-    made = specimen(*members[row], **recipe)
-    return made.surface.contains(queries * made.radius + made.centre)
+    shape = specimen(*members[row], **options)
+    return shape.surface.contains(queries * shape.radius + shape.centre)
 
 
 def _indices(per_class: int, points: int) -> range:
-    most = min(MAX_CLOUDS, MAX_POINTS // points) // len(SHAPE_CLASSES)
-    if per_class > most:
+    max_per_class = min(MAX_CLOUDS, MAX_POINTS // points) // len(SHAPE_CLASSES)
+    if per_class > max_per_class:
         raise robench.RobenchError(
-            f"shapes: per_class={per_class} is too many; at {points} points the limit is {most}"
+            f"shapes: per_class={per_class} is too many; at {points} points the limit is "
+            f"{max_per_class}"
         )
     return range(per_class)

@@ -1,4 +1,4 @@
-"""What a component's signature cannot say."""
+"""The `about` decorator, which declares facts that a component's signature does not show."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -20,7 +20,7 @@ _ATTRIBUTE = "__robench_about__"
 
 
 class About(BaseModel):
-    """A component's declarations; `about` explains each."""
+    """The facts declared for one component. The docstring of `about` explains each field."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -59,10 +59,11 @@ def about(
 
     Args:
         citation: Any component: where the method was published.
-        access: Attacks: what the model gives, `gradients`, `scores`, `labels` or `none`.
+        access: Attacks: what it needs from the model: `gradients`, `scores`, `labels` or `none`.
         changes: Attacks: any of `moves`, `adds` and `drops`. Under a threat that allows none of
             them the attack is not applicable.
-        goal: Attacks: `budget` spends the budget, `minimal` minimises the distance.
+        goal: Attacks: `budget` maximises its loss within the budget, and `minimal` looks for the
+            smallest perturbation that fools the model.
         targeted: Attacks: under a targeted threat it aims at `batch.targets`. Without this it is
             not applicable there.
         stops_early: Attacks: in adaptive mode, on a pipeline that is not random and under a
@@ -73,12 +74,12 @@ def about(
             that is proven for each clean cloud throughout the threat, or -1.
         trainable: Defenses and attacks: a `Trainable`, with which `robench train` trains the
             network that it uses.
-        order_dependent: Victims: whether the order of the points matters. Left out, it is found
-            by trial.
+        order_dependent: Victims: whether the order of the points matters. By default, robench
+            tests this.
         summary: Metrics: `rate` (a share, with its interval), `mean` (over all samples) or
             `median` (over the successes).
-        shown: Metrics: in which printed tables it stands, `always`, `never`, or under `bounded` or
-            `unbounded` threats only. JSON and CSV hold every metric.
+        shown: Metrics: when printed tables show it: `always`, `never`, or only under `bounded` or
+            `unbounded` threats. JSON and CSV hold every metric.
         opens: Datasets: `opens(path)` says whether it reads that file or folder.
     """
     declared = locals() | {"changes": (changes,) if isinstance(changes, str) else sorted(changes)}
@@ -96,5 +97,5 @@ def about(
 
 
 def declared_about(function: Any) -> About:
-    """What `about` declared for a function, or the defaults."""
+    """Return the facts that `about` declared for a function, or the defaults."""
     return getattr(function, _ATTRIBUTE, None) or About()

@@ -1,4 +1,4 @@
-"""The names of the ways to show results."""
+"""The allowed values of the options that choose a table's axes, a figure and an output format."""
 
 from typing import Literal
 

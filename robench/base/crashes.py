@@ -1,4 +1,4 @@
-"""Finding out which component ended a process, and getting past it.
+"""Finding out which component crashed a process, and continuing the run without it.
 
 Nothing in a process can catch a segmentation fault or `os._exit`. So a watched process keeps the
 name of its current activity in a file, which its parent reads if it dies. The parent then starts
@@ -21,7 +21,7 @@ from robench.base.errors import RobenchError
 _SECONDS_BETWEEN_CHECKS = 0.1
 _RUNNING, _SKIPPABLE, _FINISHED = "running", "skippable", "finished"
 
-# The activities that ended this command's earlier processes, and how each of those ended.
+# Maps each activity that crashed an earlier process of this command to how that process ended.
 earlier: dict[str, str] = {}
 
 _descriptor: int | None = None
@@ -33,7 +33,7 @@ class CrashError(RobenchError):
 
 
 class Exit(NamedTuple):
-    """How a watched process ended. A negative `status` is a signal's number."""
+    """How a watched process ended. A negative `status` is the number of the fatal signal."""
 
     status: int
     activity: str = ""
@@ -64,14 +64,14 @@ class Exit(NamedTuple):
 
 
 class Watch:
-    """The parent's side: the file that one child process writes its activity to."""
+    """Used by the parent process: a temporary file to which one child writes its activity."""
 
     def __init__(self) -> None:
         descriptor, self.path = tempfile.mkstemp(prefix="robench-activity-")
         os.close(descriptor)
 
     def exit_of(self, status: int) -> Exit:
-        """Call it once the child has ended. It removes the file."""
+        """Read what the child was doing when it ended with this status, and remove the file."""
         file, state, text = Path(self.path), "", ""
         with suppress(OSError):
             state, _, text = file.read_bytes().decode(errors="replace").partition(" ")
@@ -82,12 +82,12 @@ class Watch:
 
 
 def be_watched(path: str, parent: int) -> None:
-    """The child's side. The process also ends if its parent is killed."""
+    """Used by the child process: write activities to `path`, and exit if the parent dies."""
     global _descriptor
     _descriptor = os.open(path, os.O_WRONLY)
     with suppress(OSError, ValueError):  # Standard error may be closed.
         faulthandler.enable(2, all_threads=False)
-    threading.Thread(target=_end_with, args=(parent, path), daemon=True).start()
+    threading.Thread(target=_exit_when_parent_dies, args=(parent, path), daemon=True).start()
 
 
 def finish(status: int) -> None:
@@ -97,7 +97,7 @@ def finish(status: int) -> None:
 
 @contextmanager
 def running(activity: str) -> Iterator[None]:
-    """A plugin's code that the command cannot do without, such as `dataset scans`."""
+    """Mark plugin code whose crash ends the whole command, such as the loading of a dataset."""
     try:
         with _in_state(f"{_RUNNING} {activity}"):
             yield
@@ -107,8 +107,11 @@ def running(activity: str) -> Iterator[None]:
 
 @contextmanager
 def skippable(activity: str, crashes: Mapping[str, str] = earlier) -> Iterator[None]:
-    """A plugin's code whose errors the caller handles. Its name is the same in every process."""
-    # As the parent reads it back: a file's name may hold bytes that are not text.
+    """Mark plugin code that is skipped, with a `CrashError`, if it crashed an earlier process.
+
+    The caller must handle that error, and must name the activity alike in every process.
+    """
+    # A file name may hold bytes that are not text. Replace them, as the activity file does.
     activity = activity.encode(errors="replace").decode()
     if activity in crashes:
         raise CrashError(f"its process {crashes[activity]}")
@@ -135,7 +138,7 @@ def _write(state: str) -> None:
             os.ftruncate(_descriptor, os.write(_descriptor, state.encode(errors="replace")))
 
 
-def _end_with(parent: int, path: str) -> None:
+def _exit_when_parent_dies(parent: int, path: str) -> None:
     if os.name == "nt":
         import psutil
 

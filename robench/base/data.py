@@ -22,7 +22,7 @@ class Dataset:
     """Labelled clouds: centred, in the unit sphere, z up.
 
     Attributes:
-        name: What tables call it.
+        name: The dataset's name in result tables.
         points: `[samples, N, 3]`; kept as float32.
         labels: `[samples]`, indices into `classes`.
         classes: Class names. Without them, labels index the victim's logits.
@@ -30,9 +30,9 @@ class Dataset:
         normals: `[samples, N, 3]` unit normals, if the data has them.
         parts: `[samples, N]` indices into `part_names`, if the data has them.
         part_names: The names of the parts.
-        note: What a reader of its tables must know, such as "synthetic".
-        source_up: The axis that pointed up in the source, before it was brought onto z. None if
-            nothing told, and z was assumed.
+        note: A remark that is printed with its results, such as "synthetic".
+        source_up: The axis that pointed up in the source, before it was rotated to z. None if
+            the source did not say, and z was assumed.
         source_scale: The median radius of the clouds in the source's units, before scaling.
         inside: For solids, `inside(row, points)` says which of the points `[Q, 3]` lie within
             that sample.
@@ -60,7 +60,7 @@ class Dataset:
         labels = np.asarray(self.labels).reshape(-1)
         if labels.dtype.kind not in "iuf" or (labels != labels.round()).any():
             raise self._error("labels must be whole numbers")
-        tidy = {
+        converted = {
             "points": points,
             "labels": labels.astype(np.int64),
             "classes": tuple(map(str, self.classes)),
@@ -69,7 +69,7 @@ class Dataset:
             "parts": None if self.parts is None else np.asarray(self.parts, np.int64),
             "part_names": tuple(map(str, self.part_names)),
         }
-        for field, value in tidy.items():
+        for field, value in converted.items():
             object.__setattr__(self, field, value)
         self._validate()
 
@@ -92,11 +92,13 @@ class Dataset:
             raise self._error(f"label {self.labels.min()} is negative")
         if self.classes and self.labels.max() >= len(self.classes):
             raise self._error(f"label {self.labels.max()}, but only {len(self.classes)} classes")
-        if twice := [name for name, times in Counter(self.classes).items() if times > 1]:
-            raise self._error(f"two classes are called '{twice[0]}'")
-        commonest, times = Counter(self.ids).most_common(1)[0]
+        if duplicates := [name for name, times in Counter(self.classes).items() if times > 1]:
+            raise self._error(f"two classes are called '{duplicates[0]}'")
+        most_common_id, times = Counter(self.ids).most_common(1)[0]
         if times > 1:
-            raise self._error(f"the id '{commonest}' names {times} samples; ids must be unique")
+            raise self._error(
+                f"the id '{most_common_id}' names {times} samples; ids must be unique"
+            )
 
     def __len__(self) -> int:
         return len(self.points)
@@ -116,7 +118,7 @@ class Dataset:
         return digest.hexdigest()
 
     def select(self, limit: int | None = None, ids: Sequence[str] = ()) -> NDArray[np.int64]:
-        """Rows of the named samples, or of a fixed sample in proportion to class size.
+        """Return the rows with these ids, or else a fixed subset that is stratified by class.
 
         A smaller `limit` gives a prefix of a larger one, whatever the seed or the file's order.
         """
@@ -129,7 +131,7 @@ class Dataset:
         return np.array([rows[name] for name in dict.fromkeys(ids)])[:limit]
 
     def selection_of(self, ids: Sequence[str]) -> Literal["limit", "ids"]:
-        """`limit` if these are the samples that `select` gives for their number, else `ids`."""
+        """Return `limit` if `select(len(ids))` gives exactly these samples, and otherwise `ids`."""
         return "limit" if [self.ids[row] for row in self.select(len(ids))] == list(ids) else "ids"
 
     @cached_property
@@ -137,35 +139,36 @@ class Dataset:
         return {name: row for row, name in enumerate(self.ids)}
 
     def _stratified_order(self) -> NDArray[np.int64]:
-        lottery = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in self.ids])
-        labels = self.labels[lottery]
-        # Sainte-Lague apportionment: each class's k-th sample is due at (k + 1/2) / class size.
-        due = np.empty(len(self))
+        shuffled = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in self.ids])
+        labels = self.labels[shuffled]
+        # Interleave the classes, so that every prefix is stratified: the k-th sample of a class is
+        # sorted by (k + 1/2) / class size. This is the Sainte-Lague method.
+        quantiles = np.empty(len(self))
         for label in np.unique(labels):
             members = labels == label
-            due[members] = (np.arange(members.sum()) + 0.5) / members.sum()
-        return lottery[np.argsort(due, kind="stable")]
+            quantiles[members] = (np.arange(members.sum()) + 0.5) / members.sum()
+        return shuffled[np.argsort(quantiles, kind="stable")]
 
     @staticmethod
     def plain_name(name: str) -> str:
-        """A class name without what people vary: `nightstand` for `Night Stand`."""
+        """Normalise a class name for matching: `Night Stand` becomes `nightstand`."""
         return re.sub(r"[\s_\-\u2010-\u2015]", "", unicodedata.normalize("NFKC", name).casefold())
 
     def labels_for(self, classes: Sequence[str]) -> NDArray[np.int64]:
         """The labels as indices into another list of classes, matched by name.
 
-        Case, spaces, dashes and underscores count only where names differ in nothing else.
+        An exact match is preferred. Otherwise case, spaces, dashes and underscores are ignored.
         """
         if not classes or not self.classes:
             return self.labels
         exact = {name: position for position, name in enumerate(classes)}
-        alike = defaultdict(list)
+        by_plain_name = defaultdict(list)
         for name in exact:
-            alike[self.plain_name(name)].append(name)
+            by_plain_name[self.plain_name(name)].append(name)
         positions = np.full(len(self.classes), -1)
         for label in np.unique(self.labels):
             name = self.classes[label]
-            matches = [name] if name in exact else alike[self.plain_name(name)]
+            matches = [name] if name in exact else by_plain_name[self.plain_name(name)]
             if not matches:
                 raise self._error(f"the victim has no class '{name}' {did_you_mean(name, exact)}")
             if len(matches) > 1:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
-_MOST_CHOICES_SHOWN = 12
+_MAX_CHOICES_SHOWN = 12
 
 
 class RobenchError(Exception):
@@ -15,7 +15,7 @@ class RobenchError(Exception):
 
 
 class CheckpointError(RobenchError):
-    """A file of weights is missing, damaged or another network's. No code is at fault."""
+    """A checkpoint is missing, damaged or made for another network. No traceback is shown."""
 
 
 def first_problem(error: "ValidationError") -> tuple[str, str]:
@@ -31,5 +31,5 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
         return f"(did you mean '{close[0]}'?)"
     if not known:
         return "(there are none)"
-    more = ", ..." if len(known) > _MOST_CHOICES_SHOWN else ""
-    return f"(choose from {', '.join(known[:_MOST_CHOICES_SHOWN])}{more})"
+    more = ", ..." if len(known) > _MAX_CHOICES_SHOWN else ""
+    return f"(choose from {', '.join(known[:_MAX_CHOICES_SHOWN])}{more})"

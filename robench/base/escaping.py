@@ -1,4 +1,4 @@
-"""Keeping a user's text as text, in each format."""
+"""Escaping a user's text, so that no output format interprets it as markup or as a command."""
 
 import re
 
@@ -19,7 +19,7 @@ _LATEX = str.maketrans(
 
 
 def printable(text: str) -> str:
-    """With a space for each control character."""
+    """Replace each control character with a space."""
     return _CONTROL.sub(" ", text)
 
 

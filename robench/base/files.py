@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or absent."""
+"""Atomic writes: a file is either written completely or left as it was."""
 
 import os
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ from uuid import uuid4
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of `path` if all goes well."""
+    """Yield a temporary path to write to. It replaces `path` if the block raises no error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A name of its own, or two writers of one file would mix their bytes.
+    # The name is unique, so that two writers of one file do not mix their bytes.
     partial = path.with_name(f".{uuid4().hex}.partial")
     try:
         yield partial
@@ -19,7 +19,7 @@ def atomically(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         partial.replace(path)
     except OSError as error:
-        # A full disk names no file, and the partial one means nothing to the user.
+        # Name the real path in the error, which otherwise names the temporary file or none.
         if error.errno and str(error.filename or partial) == str(partial):
             raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
         raise

@@ -14,7 +14,7 @@ Points = TypeVar("Points", bound=Any)
 
 
 class AxisMap(NamedTuple):
-    """Coordinates reordered and then multiplied by `factors`; exact where those are 1 or -1."""
+    """Permutes the axes by `order`, then multiplies by `factors`. It is exact for 1 and -1."""
 
     order: tuple[int, ...]
     factors: tuple[float, ...]
@@ -33,7 +33,8 @@ class AxisMap(NamedTuple):
 
 
 IDENTITY = AxisMap((0, 1, 2), (1, 1, 1))
-# By up axis and `mirrored`: a quarter turn, or else an exchange of the up axis with z.
+# Keyed by (up axis, mirrored). An unmirrored frame is rotated by 90 degrees. In a mirrored one, the
+# up axis is swapped with z.
 _TO_Z_UP = {
     ("z", False): IDENTITY,
     ("y", True): AxisMap((0, 2, 1), (1, 1, 1)),
@@ -42,9 +43,11 @@ _TO_Z_UP = {
     ("x", True): AxisMap((2, 1, 0), (1, 1, 1)),
     ("z", True): AxisMap((0, 1, 2), (1, -1, 1)),
 }
-_ALL = (AxisMap(*each) for each in product(permutations(range(3)), product((1, -1), repeat=3)))
+_ALL_AXIS_MAPS = (
+    AxisMap(*each) for each in product(permutations(range(3)), product((1, -1), repeat=3))
+)
 # All 48 ways to reorder and negate the axes, the usual ones first.
-AXIS_MAPS = list(dict.fromkeys([*_TO_Z_UP.values(), *_ALL]))
+AXIS_MAPS = list(dict.fromkeys([*_TO_Z_UP.values(), *_ALL_AXIS_MAPS]))
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Frame:
         return _TO_Z_UP[self.up, self.mirrored]
 
     def convert(self, points: Points) -> Points:
-        """Clouds `[..., 3]` of the benchmark, as an array or a tensor, in this frame."""
+        """Convert an array or tensor `[..., 3]` from the benchmark's frame into this frame."""
         order, signs = self.to_z_up
         inverse = tuple(order.index(axis) for axis in range(3))
         return AxisMap(inverse, tuple(signs[axis] * self.scale for axis in inverse))(points)

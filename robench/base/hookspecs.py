@@ -40,8 +40,9 @@ def robench_defenses() -> Components:  # type: ignore[empty-body]
     """Return defenses by name: `defense(points, *, options) -> clouds`.
 
     It maps `[B, N, 3]` to a tensor `[B, M, 3]`, a list of `[M, 3]` tensors, or `Clouds`. With a
-    parameter named `draws` it receives `Draws`, and counts as random. With one named `model` it
-    receives the victim as a function from clouds to logits, and returns logits itself.
+    parameter named `draws` it receives `Draws`, its source of random numbers, and is treated as
+    randomised. With one named `model` it receives the victim as a function from clouds to logits,
+    and returns logits itself.
     """
 
 

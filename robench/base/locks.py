@@ -13,15 +13,15 @@ from robench.base.errors import RobenchError
 
 logger = logging.getLogger("robench")
 
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
+_LOCKS_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 def acquire(path: Path, *, if_taken: str) -> AbstractContextManager[object]:
-    """Lock a file, and return what releases it. If it is taken, raise an error with that text.
+    """Lock a file and return a context manager that releases it.
 
-    The system releases the lock of a process that is killed. Where the file system has no locks,
-    there is only a warning: a file that stood in for the lock would outlive a killed job, and keep
-    the job from starting again.
+    If another process holds the lock, raise an error with the text `if_taken`. The operating system
+    releases the lock of a killed process. A file system without locks only gets a warning, because
+    a marker file would outlive a killed job and block its restart.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     if not _has_locks(path.parent):
@@ -37,7 +37,7 @@ def acquire(path: Path, *, if_taken: str) -> AbstractContextManager[object]:
 
 
 def _has_locks(folder: Path) -> bool:
-    """Asked of the system, because filelock silently falls back on such a file."""
+    """Test `flock` directly, because filelock would silently fall back on a marker file."""
     if sys.platform != "win32":
         import fcntl
 
@@ -45,5 +45,5 @@ def _has_locks(folder: Path) -> bool:
             try:
                 fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError as error:
-                return error.errno not in _NO_LOCKS
+                return error.errno not in _LOCKS_UNSUPPORTED
     return True

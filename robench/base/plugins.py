@@ -1,4 +1,4 @@
-"""Loading plugins. This is on the path of `--help`, so it imports little."""
+"""Loading plugins. `robench --help` imports this module, so it must import quickly."""
 
 import logging
 import sys
@@ -21,7 +21,7 @@ from robench.base.working_folder import importing
 
 GROUP = "robench"
 
-# The command line's `--plugin` files, for whatever its command goes on to load.
+# The `--plugin` files of the command line. Every `Plugins` that the command creates loads them.
 named_files: ContextVar[tuple[Path, ...]] = ContextVar("named_files", default=())
 
 logger = logging.getLogger("robench")
@@ -30,7 +30,7 @@ logger = logging.getLogger("robench")
 class Plugins:
     """The installed plugins, and those in the given files.
 
-    An installed plugin that fails is reported in one line and passed over. A file was asked for by
+    An installed plugin that fails is reported in one line and skipped. A file was asked for by
     name, so its failure is an error.
     """
 
@@ -44,13 +44,15 @@ class Plugins:
             origin = entry.dist.name if entry.dist else entry.name
             try:
                 with (
-                    _quietly(),
+                    _stdout_to_stderr(),
                     importing(origin),
                     skippable(f"the import of the plugin {entry.value}"),
                 ):
                     self._register(entry.load(), entry.value, origin)
             except (Exception, SystemExit) as error:
-                report_once(f"plugin {entry.value} ({origin}) failed: {_line(error)}")
+                report_once(
+                    f"plugin {entry.value} ({origin}) failed: {_error_with_location(error)}"
+                )
         paths = (Path(file).expanduser().resolve() for file in (*named_files.get(), *files))
         for path in dict.fromkeys(paths):
             self._files.add(str(path))
@@ -75,16 +77,16 @@ class Plugins:
         self._origins[name] = origin
 
     def offers(self, hook: str) -> Iterator[tuple[str, Any, str]]:
-        """What the plugins return from a hook, as (name, value, origin)."""
+        """Call a hook of every plugin, and yield each component as (name, function, origin)."""
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
             origin = self._origins[implementation.plugin_name]
             try:
-                with _quietly(), skippable(f"{hook} of {implementation.plugin_name}"):
+                with _stdout_to_stderr(), skippable(f"{hook} of {implementation.plugin_name}"):
                     offered = implementation.function()
                 if not hasattr(offered, "items") or not all(map(callable, offered.values())):
                     raise RobenchError("it must return a mapping from names to functions")
             except (Exception, SystemExit) as error:
-                problem = f"{hook} of {origin} failed: {_line(error)}"
+                problem = f"{hook} of {origin} failed: {_error_with_location(error)}"
                 if implementation.plugin_name in self._files:
                     raise RobenchError(problem + plugins_traceback(error)) from None
                 report_once(problem)
@@ -94,18 +96,18 @@ class Plugins:
 
 @cache
 def report_once(problem: str) -> None:
-    """Once, however often the plugins are loaded."""
+    """Log a warning only once, however often the plugins are loaded."""
     logger.warning(problem)
 
 
-def _line(error: BaseException) -> str:
+def _error_with_location(error: BaseException) -> str:
     """The error, and the line of the plugin that it came from."""
     frames = plugins_frames(error)
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return one_line(error) + where
 
 
-def _quietly() -> AbstractContextManager[object]:
+def _stdout_to_stderr() -> AbstractContextManager[object]:
     """What a plugin prints as it loads must not end up in a command's result."""
     return redirect_stdout(sys.stderr)
 
@@ -113,20 +115,24 @@ def _quietly() -> AbstractContextManager[object]:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise RobenchError(f"plugin file {path} does not exist")
-    with _quietly(), importing(path.name), running(f"the import of the plugin {path.name}"):
+    with (
+        _stdout_to_stderr(),
+        importing(path.name),
+        running(f"the import of the plugin {path.name}"),
+    ):
         return _import_source(path, path.read_bytes())
 
 
 @cache
 def _import_source(path: Path, source: bytes) -> ModuleType:
-    """A file runs once, until it is edited."""
+    """Execute a plugin file. The cache makes it run again only after it has been edited."""
     module = ModuleType(f"robench_plugin_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
-        # From source: cached bytecode misses an edit that keeps the size within one second.
+        # Compile the source: Python's cached bytecode can miss an edit made within one second.
         exec(compile(source, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         problem = f"plugin {path.name} failed to load: {one_line(error)}"

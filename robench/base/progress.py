@@ -22,7 +22,7 @@ logger = logging.getLogger("robench")
 
 
 class Progress(logging.Handler):
-    """Shows work, and robench's log messages between its lines."""
+    """Shows the progress of a list of tasks, and prints robench's log messages above it."""
 
     def __init__(self, shown: bool = True) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class Progress(logging.Handler):
             self._console.print(printable(line), style=style, soft_wrap=True)
 
     def track(self, work: Sequence[Work]) -> Iterator[int]:
-        """Yield the position of each (kind, name, size). Work of one kind has the same speed."""
+        """Yield the index of each task (kind, name, samples), and show progress as they finish."""
         with self.tracking(work) as tracker:
             for position in range(len(work)):
                 tracker.start(position)
@@ -57,7 +57,7 @@ class Progress(logging.Handler):
 
     @contextmanager
     def tracking(self, work: Sequence[Work]) -> Iterator["Tracker"]:
-        """For work that is done in any order, or several pieces at once."""
+        """Yield a `Tracker`, for tasks that finish in any order or run in parallel."""
         live = self._shown and self._console.is_terminal
         bar = bars.Progress(
             bars.SpinnerColumn(),
@@ -76,7 +76,7 @@ class Progress(logging.Handler):
 
 
 class Tracker:
-    """What is done of some work, and how long the rest will take."""
+    """Times the tasks, and estimates the time left. Tasks of one kind are taken as equally fast."""
 
     def __init__(
         self, work: Sequence[Work], bar: bars.Progress, say: Callable[[str], None] | None
@@ -101,7 +101,7 @@ class Tracker:
         self._bar.update(self._task, description=printable(name), count=count)
 
     def finish(self, position: int, at_once: int = 1) -> None:
-        """`at_once` is how many pieces are worked on at a time."""
+        """Mark a task as finished. `at_once` is the number of tasks that run in parallel."""
         kind, name, size = self._work[position]
         now = time.monotonic()
         seconds = now - self._started.pop(position)
@@ -117,11 +117,13 @@ class Tracker:
             count, took = f"{self.finished}/{len(self._work)}", f"{size} samples in {seconds:.1f} s"
             self._say(f"[{count}] {name}: {took}, about {clock(left)} left")
 
-    def seconds_left(self, usual: Callable[[Iterable[float]], float] = mean) -> float:
-        """Each kind of work at its measured speed; `usual` estimates those not yet measured."""
-        paces = {kind: seconds / size for kind, (size, seconds) in self._spent.items()}
-        unseen = usual(paces.values()) if paces else 0.0
-        return sum(size * paces.get(kind, unseen) for kind, size in self._left.items())
+    def seconds_left(self, average: Callable[[Iterable[float]], float] = mean) -> float:
+        """Estimate the time left. A kind not yet timed gets the `average` speed of the others."""
+        seconds_per_sample = {kind: seconds / size for kind, (size, seconds) in self._spent.items()}
+        default = average(seconds_per_sample.values()) if seconds_per_sample else 0.0
+        return sum(
+            size * seconds_per_sample.get(kind, default) for kind, size in self._left.items()
+        )
 
 
 class _TimeLeft(bars.ProgressColumn):

@@ -1,4 +1,4 @@
-"""The text form of a component: `name` or `name:key=value,key=value`."""
+"""Parsing a spec, the text that names a component: `name` or `name:key=value,key=value`."""
 
 import re
 from itertools import product
@@ -16,26 +16,26 @@ _OPTIONS = r"(?:[,:](?P<options>.*))?"
 _MODEL_FILE = re.compile(rf"(?P<file>.+?\.py)(?::(?P<name>{_NAME}))?{_OPTIONS}", re.IGNORECASE)
 _MODEL_MODULE = re.compile(rf"(?P<module>{_NAME}):(?P<name>{_NAME}){_OPTIONS}")
 _SWEEP = re.compile(r"(?<==)([^,=|]*\|[^,=]*)")
-_LARGEST_SWEEP = 1000
+_MAX_COMBINATIONS = 1000
 
 
 def expand_sweeps(text: str) -> list[str]:
-    """`a:x=1|2,y=3|4` stands for all four combinations."""
+    """Expand a sweep such as `a:x=1|2,y=3|4` into one spec for each combination of values."""
     parts = _SWEEP.split(text)
     choices = [part.split("|") if position % 2 else [part] for position, part in enumerate(parts)]
-    if (count := prod(map(len, choices))) > _LARGEST_SWEEP:
-        raise RobenchError(f"a sweep of {count:,} combinations; the limit is {_LARGEST_SWEEP:,}")
+    if (count := prod(map(len, choices))) > _MAX_COMBINATIONS:
+        raise RobenchError(f"a sweep of {count:,} combinations; the limit is {_MAX_COMBINATIONS:,}")
     return ["".join(combination) for combination in product(*choices)]
 
 
 def parse_spec(text: str) -> tuple[str, dict[str, str]]:
-    """The name and the options."""
+    """Split a spec into the component's name and its options."""
     name, *options = _BEFORE_OPTIONS.split(text.strip(), maxsplit=1)
     return name.strip(), parse_options(options[0], name) if options else {}
 
 
 def parse_model_spec(text: str) -> tuple[Path | str, str | None, dict[str, str]] | None:
-    """The file or module, the name in it and the options of `my_model.py:Net,key=value`."""
+    """Split `my_model.py:Net,key=value` into file or module, name and options; else return None."""
     text = text.strip()
     if found := _MODEL_MODULE.fullmatch(text) or _MODEL_FILE.fullmatch(text):
         source = found.groupdict().get("module") or found["file"]

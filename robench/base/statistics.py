@@ -1,4 +1,4 @@
-"""Intervals and paired tests."""
+"""Confidence intervals and paired significance tests."""
 
 from collections.abc import Sequence
 from math import comb, nan, sqrt
@@ -17,19 +17,19 @@ def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
     if not trials:
         return nan, nan
     centre = (hits + _Z**2 / 2) / (trials + _Z**2)
-    reach = _Z * sqrt(hits * (trials - hits) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return centre - reach if hits else 0.0, centre + reach if hits < trials else 1.0
+    half_width = _Z * sqrt(hits * (trials - hits) / trials + _Z**2 / 4) / (trials + _Z**2)
+    return centre - half_width if hits else 0.0, centre + half_width if hits < trials else 1.0
 
 
 def rate_of(name: str, hits: NDArray[np.bool_]) -> dict[str, float | None]:
-    """A rate and its interval, as in a row. With no trials they are None."""
+    """Return a rate and its interval as the columns `name`, `name_low` and `name_high`."""
     count, trials = int(hits.sum()), len(hits)
     values = (count / trials, *wilson_interval(count, trials)) if trials else (None,) * 3
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 
 def median_interval(values: NDArray[np.float64]) -> tuple[float, float] | None:
-    """The two of the values between which their median lies at 95%; None if they are too few."""
+    """The 95% confidence interval of the median, from order statistics; None for too few values."""
     count, outside, term, tail = len(values), 0, 1, 1
     while tail * round(2 / LEVEL) <= 2**count:
         term = term * (count - outside) // (outside + 1)
@@ -49,7 +49,10 @@ def paired_p_value(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float
 
 
 def shared_ranks(wins: Sequence[NDArray[np.bool_]]) -> list[int]:
-    """Ranks by most wins. An entry shares the rank of the best that it cannot be told from."""
+    """Rank entries by their number of wins. Those with no significant difference share a rank.
+
+    Each entry is compared with the best of the current rank, by McNemar's test.
+    """
     order = sorted(range(len(wins)), key=lambda entry: -int(wins[entry].sum()))
     ranks = [0] * len(wins)
     leader = 0

@@ -1,4 +1,4 @@
-"""An error as a plugin's author needs it: without the frames of the code that called the plugin."""
+"""Formatting an error for a plugin's author, without robench's own stack frames."""
 
 import importlib
 import traceback
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from robench.base.errors import CheckpointError, RobenchError
 
-_CALLERS = (Path(__file__).parents[1], Path(importlib.__file__).parent)
+_FRAMEWORK_FOLDERS = (Path(__file__).parents[1], Path(importlib.__file__).parent)
 
 
 def one_line(error: BaseException) -> str:
@@ -16,18 +16,22 @@ def one_line(error: BaseException) -> str:
 
 
 def plugins_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """The frames that are neither robench's nor the import system's."""
-    return [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_caller(frame)]
+    """The stack frames that belong neither to robench nor to Python's import system."""
+    return [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not _is_framework_frame(frame)
+    ]
 
 
 def plugins_traceback(error: BaseException) -> str:
-    """The frames from the plugin's first one on, and its cause, to follow the error's own line."""
+    """The traceback from the plugin's first frame on, to append to the error's message."""
     if isinstance(error, CheckpointError):
         return ""
     frames = traceback.extract_tb(error.__traceback__)
-    own = list(dropwhile(_is_caller, frames))
-    # A plugin's own message, or the referee's about its result, needs no trace.
-    if isinstance(error, RobenchError) and not (own and _is_caller(own[-1])):
+    own = list(dropwhile(_is_framework_frame, frames))
+    # A RobenchError needs no traceback, unless the plugin caused it by calling into robench.
+    if isinstance(error, RobenchError) and not (own and _is_framework_frame(own[-1])):
         return ""
     lines = (
         []
@@ -39,10 +43,10 @@ def plugins_traceback(error: BaseException) -> str:
     return f"\n{''.join(lines)}".rstrip()
 
 
-def _is_caller(frame: traceback.FrameSummary) -> bool:
+def _is_framework_frame(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
     return (
-        any(map(path.is_relative_to, _CALLERS))
+        any(map(path.is_relative_to, _FRAMEWORK_FOLDERS))
         or path.name == "contextlib.py"
         # Once any package imports this backport, it is what loads entry points.
         or path.parent.name == "importlib_metadata"

@@ -1,4 +1,4 @@
-"""What the referee decided."""
+"""The per-sample results of an attack, and the accuracies and success rates that they give."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ Bits = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Yes or no for each sample. Every rate of a run or a leaderboard is defined here.
+    """One boolean for each sample. Every rate of a run or a leaderboard is defined here.
 
     Attributes:
         clean_correct: The clean cloud is classified correctly.
-        attacked_correct: The attacked cloud is.
-        violations: The attack broke the threat.
+        attacked_correct: The attacked cloud is classified correctly.
+        violations: The attacked cloud exceeds the threat's limits.
         on_target: Under a targeted threat, the attacked cloud gets its target class; else None.
         certified: Behind a defense that certifies, the true class is proven; else None.
     """
@@ -58,9 +58,10 @@ class Verdicts:
 
     Attributes:
         labels: The true classes `[B]`.
-        clean_votes: The class given to the clean cloud in each draw, `[B, draws]`; -1 for none.
+        clean_votes: The predicted class of the clean cloud, `[B, draws]`, or -1 for no answer. A
+            draw is one evaluation of a randomised model.
         attacked_votes: The same for the attacked cloud.
-        violations: `[B]`, true where the attack broke the threat.
+        violations: `[B]`, true where the attacked cloud exceeds the threat's limits.
         targets: Under a targeted threat, the classes to reach `[B]`; else None.
         certified: Behind a defense that certifies, the class that it proves throughout the threat
             `[B]`, or -1; else None.
@@ -75,19 +76,19 @@ class Verdicts:
 
     @classmethod
     def stored(cls, columns: Mapping[str, NDArray[Any]]) -> "Verdicts":
-        """From the columns of a cell in a run folder."""
+        """Build the verdicts from the columns that a run folder stores for one cell."""
         votes = columns["clean_votes"], columns["attacked_votes"]
         optional = columns.get("target"), columns.get("certified")
         return cls(columns["label"], *votes, columns["violation"] != "", *optional)
 
     @property
     def clean_right(self) -> NDArray[np.bool_]:
-        """Right on more than half of the draws, with no attack."""
+        """Whether the clean cloud is classified correctly in more than half of the draws."""
         return majority(self.clean_votes, self.labels) == self.labels
 
     @property
     def attacked_right(self) -> NDArray[np.bool_]:
-        """Right on more than half of the draws, after the attack."""
+        """Whether the attacked cloud is classified correctly in more than half of the draws."""
         return majority(self.attacked_votes, self.labels) == self.labels
 
     @property
@@ -102,7 +103,7 @@ class Verdicts:
 
     @property
     def outcomes(self) -> Outcomes:
-        """What the votes come to."""
+        """The outcome for each sample, by majority vote over the draws."""
         targets, proven = self.targets, self.certified
         return Outcomes(
             self.clean_right,
@@ -115,8 +116,8 @@ class Verdicts:
 
 def majority(votes: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
     """The label where more than half of the votes are for it, else the commonest wrong vote."""
-    right = votes == labels[:, None]
+    correct = votes == labels[:, None]
     tallies = np.zeros((len(votes), votes.max() - NO_ANSWER + 1), np.int64)
-    np.add.at(tallies, (np.arange(len(votes))[:, None], votes - NO_ANSWER), ~right)
+    np.add.at(tallies, (np.arange(len(votes))[:, None], votes - NO_ANSWER), ~correct)
     commonest_wrong = tallies.argmax(1) + NO_ANSWER
-    return np.where(right.mean(1) > 0.5, labels, commonest_wrong)
+    return np.where(correct.mean(1) > 0.5, labels, commonest_wrong)

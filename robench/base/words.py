@@ -1,6 +1,6 @@
-"""Numbers in sentences."""
+"""Formatting counts for messages."""
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """As in `1 cell` and `1,000 cells`."""
+    """Return a count with its noun, as in `1 cell` and `1,000 cells`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

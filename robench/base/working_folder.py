@@ -1,4 +1,4 @@
-"""Research code changes the working folder. That must not change what the user's paths mean."""
+"""Undoing an `os.chdir` in imported code, so that the user's relative paths keep their meaning."""
 
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -10,7 +10,7 @@ _chosen: dict[str, Path] = {}
 
 @contextmanager
 def importing(origin: str) -> Iterator[None]:
-    """Return to the user's working folder after an import, and remember where it went."""
+    """Restore the working folder after an import, and remember any that the import changed to."""
     with chdir(before := Path.cwd()):
         yield
         if Path.cwd() != before:
@@ -18,5 +18,5 @@ def importing(origin: str) -> Iterator[None]:
 
 
 def chosen_by(origin: str) -> Path | None:
-    """The folder that the code of this origin expects to run in, if not the user's."""
+    """The folder that this model file or plugin changed to when it was imported, if any."""
     return _chosen.get(origin)

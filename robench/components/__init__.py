@@ -1,1 +1,1 @@
-"""Finding components, and configuring them from text."""
+"""Finding and configuring components: victims, attacks, defenses, metrics, datasets, rankings."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 
 _LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF"}
-_ADDITIONS = {"append", "extend"}
+_APPENDING_METHODS = {"append", "extend"}
 
 
 @dataclass(frozen=True)
@@ -19,15 +19,23 @@ class Import:
     level: int
 
 
-def _bodies(code: CodeType) -> Iterator[list[dis.Instruction]]:
-    yield [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+def _instruction_lists(code: CodeType) -> Iterator[list[dis.Instruction]]:
+    """Yield the instructions of a code object, and then those of each one nested in it."""
+    yield [
+        instruction
+        for instruction in dis.get_instructions(code)
+        if instruction.opname != "EXTENDED_ARG"
+    ]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _bodies(constant)
+            yield from _instruction_lists(constant)
 
 
 def outer_values(function: FunctionType) -> dict[str, object]:
-    """The globals and closure variables that it reads. A list that it only adds to is a log."""
+    """The globals and closure variables that a function reads.
+
+    A list that it only appends to is left out, because such a log does not affect its results.
+    """
     visible = dict(function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
@@ -35,28 +43,43 @@ def outer_values(function: FunctionType) -> dict[str, object]:
         except ValueError:
             continue  # Not yet assigned.
     return {
-        step.argval: visible[step.argval]
-        for steps in _bodies(function.__code__)
-        for step, following in pairwise(steps)
-        if step.opname in _LOADS
-        and step.argval in visible
-        and not (type(visible[step.argval]) is list and str(following.argval) in _ADDITIONS)
+        instruction.argval: visible[instruction.argval]
+        for instructions in _instruction_lists(function.__code__)
+        for instruction, following in pairwise(instructions)
+        if instruction.opname in _LOADS
+        and instruction.argval in visible
+        and not (
+            type(visible[instruction.argval]) is list
+            and str(following.argval) in _APPENDING_METHODS
+        )
     }
 
 
 def names_used(function: FunctionType) -> set[str]:
-    """Every global and attribute that it names."""
-    bodies = _bodies(function.__code__)
-    return {step.argval for steps in bodies for step in steps if step.opcode in dis.hasname}
+    """The name of every global and attribute that a function refers to."""
+    instruction_lists = _instruction_lists(function.__code__)
+    return {
+        instruction.argval
+        for instructions in instruction_lists
+        for instruction in instructions
+        if instruction.opcode in dis.hasname
+    }
 
 
 def constants(function: FunctionType) -> list[object]:
-    bodies = _bodies(function.__code__)
-    return [step.argval for steps in bodies for step in steps if step.opcode in dis.hasconst]
+    instruction_lists = _instruction_lists(function.__code__)
+    return [
+        instruction.argval
+        for instructions in instruction_lists
+        for instruction in instructions
+        if instruction.opcode in dis.hasconst
+    ]
 
 
 def imports(function: FunctionType) -> Iterator[Import]:
-    for steps in _bodies(function.__code__):
-        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opname == "IMPORT_NAME":
-                yield Import(step.argval, members.argval, level.argval)
+    for instructions in _instruction_lists(function.__code__):
+        for level, members, instruction in zip(
+            instructions, instructions[1:], instructions[2:], strict=False
+        ):
+            if instruction.opname == "IMPORT_NAME":
+                yield Import(instruction.argval, members.argval, level.argval)

@@ -1,4 +1,4 @@
-"""Components by kind and name."""
+"""Looking up components by kind and name, and configuring them from a spec or a Python object."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ class Use:
 
 
 class Catalog:
-    """Everything that the plugins bring. A kind's hook is called when that kind is first needed."""
+    """All the plugins' components. The hook for a kind is called when that kind is first needed."""
 
     def __init__(self, plugins: Plugins) -> None:
         self.plugins = plugins
@@ -45,17 +45,17 @@ class Catalog:
 
     def all(self, kind: Kind) -> list[Component]:
         """Every component of a kind, in the order of registration."""
-        return [component for namesakes in self._named(kind).values() for component in namesakes]
+        return [component for same_name in self._named(kind).values() for component in same_name]
 
     def find(self, kind: Kind, name: str) -> Component:
         """The one component of this kind and name."""
         named = self._named(kind)
         if name not in named:
             raise RobenchError(f"unknown {kind} '{name}' {self._hint(kind, name)}")
-        if len(namesakes := named[name]) > 1:
-            origins = " and ".join(component.origin for component in namesakes)
-            raise RobenchError(f"{origins} each bring the {kind} '{name}'; rename or remove one")
-        return namesakes[0]
+        if len(same_name := named[name]) > 1:
+            origins = " and ".join(component.origin for component in same_name)
+            raise RobenchError(f"{origins} each define the {kind} '{name}'; rename or remove one")
+        return same_name[0]
 
     def _hint(self, kind: Kind, name: str) -> str:
         if kind == "victim" and Path(name).is_file():
@@ -87,15 +87,16 @@ class Catalog:
             (str(use.what), {}) if isinstance(use.what, Path) else parse_spec(str(use.what))
         )
         if kind == "dataset" and (isinstance(use.what, Path) or name not in self._named(kind)):
-            component, options = self._reader_of(name), _joined(name, options, {"path": name})
+            component = self._reader_of(name)
+            options = _merge_options(name, options, {"path": name})
         else:
             component = self.find(kind, name)
         if use.name:
             component = replace(component, name=use.name)
-        return self._configure(component, _joined(name, options, use.options))
+        return self._configure(component, _merge_options(name, options, use.options))
 
     def _chain(self, use: Use) -> Configured | None:
-        """Defenses in a row, from `a+b` or from a tuple. A plus in a name or a path is no link."""
+        """Resolve `a+b` or a tuple into a chain of defenses. Return None for a single defense."""
         from robench.components.chain import Chain, links_of
 
         links: Sequence[Any] = use.what if isinstance(use.what, tuple) else ()
@@ -108,7 +109,7 @@ class Catalog:
         return Chain.of([self.resolve("defense", link) for link in links], use.name)
 
     def _own_model(self, use: Use) -> Configured | None:
-        """A user's network: the module itself, or its place in a file or in a package."""
+        """Resolve a user's network: an `nn.Module`, or a spec such as `my_model.py:Net`."""
         from torch import nn
 
         from robench.models import sources
@@ -119,18 +120,13 @@ class Catalog:
             model, folder = OwnModel(use.what, name, tuple(options)), None
         else:
             text = str(use.what) if isinstance(use.what, str | Path) else ""
-            spec = text.partition(":")[0].strip() not in self._named("victim") and parse_model_spec(
-                text
-            )
-            if not spec:
+            is_registered = text.partition(":")[0].strip() in self._named("victim")
+            if is_registered or not (spec := parse_model_spec(text)):
                 return None
-            source, attribute, typed = spec
+            source, attribute, spec_options = spec
             stem = source.stem if isinstance(source, Path) else source
-            name, origin, options = (
-                use.name or f"{stem}.{attribute}",
-                stem,
-                _joined(stem, typed, use.options),
-            )
+            name, origin = use.name or f"{stem}.{attribute}", stem
+            options = _merge_options(stem, spec_options, use.options)
             place = str(source.resolve() if isinstance(source, Path) else source)
             with importing(place), running(f"the import of {source}"):
                 target = sources.find(source, attribute)
@@ -138,7 +134,7 @@ class Catalog:
         return Component("victim", name, model, origin, folder).configure(options)
 
     def _configure(self, component: Component, given: dict[str, Any]) -> Configured:
-        """An option that is a ranking or a surrogate names a component of its own."""
+        """Apply the options. Those of type `Ranking` or `Surrogate` are resolved as components."""
         from torch import nn
 
         from robench.tensors.networks import frozen_copy
@@ -163,6 +159,7 @@ class Catalog:
         return component.configure(given)
 
     def _reader_of(self, name: str) -> Component:
+        """Find the dataset component that can open this path."""
         path = Path(name).expanduser()
         if not name or not path.exists():
             if len(path.parts) <= 1 and not path.suffix:
@@ -170,19 +167,21 @@ class Catalog:
             close = get_close_matches(path.name, [entry.name for entry in path.parent.glob("*")])
             hint = did_you_mean(path.name, close) if close else ""
             raise RobenchError(f"dataset {path} does not exist {hint}".rstrip())
-        able = [each for each in self.all("dataset") if each.about.opens and each.about.opens(path)]
-        # A reader that a user brought is meant before robench's own, which take almost any path.
-        if len(brought := [each for each in able if not each.is_built_in]) > 1:
-            names = " and ".join(each.name for each in brought)
+        readers = [
+            each for each in self.all("dataset") if each.about.opens and each.about.opens(path)
+        ]
+        # A user's reader is preferred to the built-in ones, which accept almost any path.
+        if len(from_users := [each for each in readers if not each.is_built_in]) > 1:
+            names = " and ".join(each.name for each in from_users)
             raise RobenchError(f"{names} each read {path}; name one, as in NAME:path=...")
-        if able:
-            return (brought or able)[0]
+        if readers:
+            return (from_users or readers)[0]
         raise RobenchError(f"no plugin reads {path}; `robench list datasets` shows what is read")
 
 
-def _joined(owner: str, options: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
-    if twice := sorted(options.keys() & more.keys()):
-        raise RobenchError(f"{owner}: the option '{twice[0]}' is given twice; keep one value")
+def _merge_options(owner: str, options: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    if repeated := sorted(options.keys() & more.keys()):
+        raise RobenchError(f"{owner}: the option '{repeated[0]}' is given twice; keep one value")
     return options | more
 
 
@@ -195,12 +194,12 @@ def read_dataset(reader: Configured) -> Dataset:
 
 
 def _as_function(kind: Kind, what: Any) -> Callable[..., Any]:
-    """A dataset stands for the function that returns it."""
+    """Return a callable as it is, and wrap a `Dataset` in a function that returns it."""
     if kind == "dataset" and isinstance(what, Dataset):
         return lambda: what
     if not callable(what):
         wanted = (
             "a name, a path or a robench.Dataset" if kind == "dataset" else "a name or a function"
         )
-        raise RobenchError(f"a {type(what).__name__} is no {kind}: give {wanted}")
+        raise RobenchError(f"a {type(what).__name__} is not a valid {kind}: give {wanted}")
     return what

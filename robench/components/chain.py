@@ -1,4 +1,4 @@
-"""Defenses in a row: `sor+srs`."""
+"""A chain of defenses that are applied one after another, such as `sor+srs`."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ from robench.tensors.draws import Draws
 
 
 def links_of(text: str, names: Collection[str]) -> list[str]:
-    """The text of each defense. Within options, a plus separates only before a known name."""
+    """Split `a+b` into one spec for each defense.
+
+    A plus sign among a defense's options, as in a path, splits only if a defense's name follows.
+    """
     if text.strip() in names:
         return [text]
     first, *parts = text.split("+")
@@ -32,7 +35,7 @@ def links_of(text: str, names: Collection[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Chain(Configured):
-    """Each defense gets what the one before returns. Only the last may wrap the model."""
+    """Each defense gets the output of the previous one. Only the last may call the victim."""
 
     links: Sequence[Configured]
 
@@ -42,7 +45,9 @@ class Chain(Configured):
             if link.takes("model"):
                 raise RobenchError(f"{link.label} calls the victim, so it can only end a chain")
         label = name or "+".join(link.label for link in links)
-        return cls(Component("defense", label, _through, links[0].component.origin), {}, links)
+        return cls(
+            Component("defense", label, _apply_in_order, links[0].component.origin), {}, links
+        )
 
     @property
     def shown_options(self) -> dict[str, str]:
@@ -68,13 +73,13 @@ class Chain(Configured):
         return any(link.takes(parameter) for link in self.links)
 
     def __call__(self, *arguments: Any, **injected: Any) -> Any:
-        return _through(self.links, *arguments, **injected)
+        return _apply_in_order(self.links, *arguments, **injected)
 
 
-def _through(
+def _apply_in_order(
     links: Sequence[Configured], points: Tensor, draws: Draws | None = None, model: Any = None
 ) -> Tensor | list[Tensor]:
-    """Each cloud goes through alone, since they differ in length on the way."""
+    """Apply the defenses to one cloud at a time, as they may leave clouds of different sizes."""
     results = []
     for row, cloud in enumerate(points):
         offered = {"draws": draws and draws[[row]], "model": model}

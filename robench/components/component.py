@@ -26,7 +26,7 @@ Kind = Literal["victim", "attack", "defense", "metric", "dataset", "ranking"]
 
 FROM_PYTHON = "python"
 
-# The referee does the shuffling, so every victim has this option without naming it.
+# The referee shuffles the points, so every victim has this option without declaring it.
 SHUFFLE = Option(
     "shuffle",
     bool | None,
@@ -37,7 +37,7 @@ SHUFFLE = Option(
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """A named function, the plugin that brought it, and any folder that it expects to run in."""
+    """A named function, the plugin that defines it, and any working folder that it needs."""
 
     kind: Kind
     name: str
@@ -54,18 +54,18 @@ class Component:
         return declared_about(getattr(self.function, "func", self.function))
 
     @property
-    def signed(self) -> Callable[..., Any]:
-        """What has its signature: a torch module's is that of `forward`."""
+    def signature_owner(self) -> Callable[..., Any]:
+        """The callable whose signature gives the options. For a torch module, this is `forward`."""
         return getattr(self.function, "forward", self.function)
 
     @cached_property
     def parameters(self) -> frozenset[str]:
-        return frozenset(inspect.signature(self.signed).parameters)
+        return frozenset(inspect.signature(self.signature_owner).parameters)
 
     @cached_property
     def options(self) -> dict[str, Option]:
         try:
-            own = options_of(self.signed)
+            own = options_of(self.signature_owner)
         except RobenchError as error:
             raise RobenchError(f"{self.name}: {error}") from None
         return own | {SHUFFLE.name: SHUFFLE} if self.kind == "victim" else own
@@ -82,7 +82,7 @@ class Component:
 
     @property
     def facts(self) -> dict[str, str]:
-        """The declarations that matter for its kind."""
+        """The facts from `robench.about` that apply to its kind, as text to display."""
         about = self.about
         facts = {"citation": about.citation}
         if self.kind == "attack":
@@ -113,7 +113,7 @@ class Configured:
 
     @property
     def shown_options(self) -> dict[str, str]:
-        """Every option's value, as it is typed."""
+        """Every option's value, written as on the command line."""
         return {
             name: value.label if isinstance(value, Configured) else show_value(value)
             for name, value in self.options.items()
@@ -132,19 +132,19 @@ class Configured:
 
     @property
     def parts(self) -> list["Configured"]:
-        """Itself, and the components in its options."""
+        """This component, and recursively the components that are values of its options."""
         inner = (value for value in self.options.values() if isinstance(value, Configured))
         return [self, *(part for each in inner for part in each.parts)]
 
     @cached_property
     def named_files(self) -> dict[str, str | list[tuple[str, str]]]:
-        """The contents of each option that is a path, as they were at first."""
+        """The hashes of the files that its path options name, computed on first use."""
         paths = {name: value for name, value in self.options.items() if isinstance(value, Path)}
         return {name: contents_of(path) for name, path in paths.items()}
 
     @cached_property
     def reach(self) -> Reach:
-        """Its code, declarations and options."""
+        """The fingerprint and dependencies of its code, its declared facts and its options."""
         options = {
             name: value.fingerprint if isinstance(value, Configured) else value
             for name, value in self.options.items()
@@ -159,7 +159,7 @@ class Configured:
 
     @cached_property
     def source(self) -> str:
-        """A hash of how it was asked for, which editing a plugin's code or files leaves alone."""
+        """A hash of its label and paths. Editing a plugin's code or files does not change it."""
         if self.component.origin == FROM_PYTHON:
             return self.fingerprint
         paths = [value.resolve() for value in self.options.values() if isinstance(value, Path)]
@@ -183,25 +183,30 @@ class Configured:
 
     @contextmanager
     def _recording_reads(self) -> Iterator[None]:
-        """Note the files that it finds for itself. A dataset counts by the clouds that it gives."""
+        """Record the files that it opens, other than those that its options name.
+
+        Datasets are skipped, because their fingerprint is computed from the clouds.
+        """
         if self.component.kind == "dataset":
             yield
             return
-        is_scored = self.component.kind in ("attack", "defense", "metric")
-        # The hashes come before the first call, which may change what is loaded.
-        named, owner = self.named_files, is_scored and self.fingerprint
+        has_own_record = self.component.kind in ("attack", "defense", "metric")
+        # Compute the hashes before the first call, which may change the component's state.
+        named, owner = self.named_files, has_own_record and self.fingerprint
         with recording_reads() as read:
             yield
         for name, contents in named.items() if read else ():
-            _remove_unchanged(read, self.options[name], contents)
+            _remove_option_files(read, self.options[name], contents)
         if owner:
             files_read_by[owner].update(read)
         else:
             pass_on(read)
 
 
-def _remove_unchanged(read: FileHashes, path: Path, contents: str | list[tuple[str, str]]) -> None:
-    """Take an option's file, or the files of its folder, out of those that were read."""
+def _remove_option_files(
+    read: FileHashes, path: Path, contents: str | list[tuple[str, str]]
+) -> None:
+    """Remove an option's file or folder from `read`. Raise an error if a file has changed."""
     expected = {".": contents} if isinstance(contents, str) else dict(contents)
     for name in list(read):
         if (file := Path(name).absolute()).is_relative_to(path.absolute()):

@@ -1,4 +1,4 @@
-"""The text by which another machine finds a dataset: a registered name, and no path."""
+"""Naming a dataset by its registered name and options, so that another machine can load it."""
 
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
@@ -10,7 +10,7 @@ from robench.components.catalog import Catalog, read_dataset
 
 
 def dataset_with_spec(catalog: Catalog, wanted: Any) -> tuple[Dataset, str]:
-    """Read a dataset, and give the registered name and options that stand for it, if any do."""
+    """Read a dataset, and return it with its spec. The spec is empty if it is not registered."""
     reader = catalog.resolve("dataset", wanted)
     data, name, declared = read_dataset(reader), reader.component.name, reader.component.options
     options = [
@@ -18,7 +18,7 @@ def dataset_with_spec(catalog: Catalog, wanted: Any) -> tuple[Dataset, str]:
         for key, text in reader.shown_options.items()
         if is_plain_type(declared[key].annotation) and reader.options[key] != declared[key].default
     ]
-    # A plain path to a copy of a registered dataset stands for that dataset.
+    # A path to a copy of a registered dataset gets the name of that dataset.
     if not isinstance(wanted, str) or parse_spec(wanted)[0] != name:
         name, options = data.name, []
     if name not in {each.name for each in catalog.all("dataset")}:

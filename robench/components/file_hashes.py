@@ -20,15 +20,15 @@ FileHashes = dict[str, str]
 
 MISSING = ""
 
-# What these open is code or a compiler's cache, and decides no result.
+# These modules open only code and compiler caches, which are not a component's data.
 _CODE_LOADERS = (
     *("importlib", "linecache", "numba", "triton"),
     *("torch._dynamo", "torch._inductor", "torch.jit.frontend"),
 )
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
-# For each component's fingerprint, the files that it has read in this process. It outlives a run,
-# because a component may keep what it has read, and never open the file again.
+# Maps a component's fingerprint to the files that it has read in this process. It is kept between
+# runs, because a component may cache a file's content and never open the file again.
 files_read_by: dict[str, FileHashes] = defaultdict(dict)
 
 
@@ -38,13 +38,13 @@ def hash_of(path: Path) -> str:
         info = path.stat()
         if not stat.S_ISREG(info.st_mode):
             return MISSING
-        return _hash_of(path.absolute(), info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+        return _cached_hash(path.absolute(), info.st_size, info.st_mtime_ns, info.st_ctime_ns)
     except (OSError, ValueError):
         return MISSING
 
 
 @lru_cache(maxsize=1 << 16)
-def _hash_of(path: Path, *_signs_of_change: int) -> str:
+def _cached_hash(path: Path, *_size_and_times: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -88,7 +88,7 @@ def recording_reads() -> Iterator[FileHashes]:
 
 
 def pass_on(hashes: FileHashes) -> None:
-    """Count these files as read by the enclosing recording, if there is one."""
+    """Add these files to the enclosing `recording_reads`, if there is one."""
     if opened := _opened.get():
         opened.read.update({Path(name).absolute(): name for name in hashes})
 
@@ -110,7 +110,7 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _is_data(path: Path) -> bool:
-    """Installed packages and robench's registry count as a whole, wherever they are."""
+    """Whether a file is data. Installed packages and robench's registry are hashed elsewhere."""
     if str(path).startswith(_SYSTEM_FOLDERS) or {"site-packages", "dist-packages"} & {*path.parts}:
         return False
     callers = (frame.f_globals.get("__name__") or "" for frame, _ in walk_stack(sys._getframe()))

@@ -1,8 +1,8 @@
-"""A hash of a component's code, and of all the code and data that it reaches.
+"""Fingerprints: hashes that show whether a component has changed since its results were stored.
 
-It reads what is loaded: bytecode, closures, the globals that a function names, and weights. Source
-files would not do, because a notebook has none, and an imported module may be older than its file.
-Installed libraries count by their release.
+A fingerprint covers the objects in memory: bytecode, closures, the globals that a function uses,
+and weights. Hashing source files would not be enough, because a notebook has none, and an imported
+module may be older than its file. An installed library is represented by its release.
 """
 
 import hashlib
@@ -26,37 +26,46 @@ from robench.components.file_hashes import hash_of
 from robench.components.libraries import is_framework, is_library, package_of, release_of
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_CORE_WITHOUT_EFFECT = {
+_NO_EFFECT_ON_RESULTS = {
     "cli",
     "leaderboard",
     "plugin_dev",
     "render",
-    "reports",
     "results",
     "testing.py",
     "training",
 }
-_OWN_CACHES = "_robench_"
-_BOOKKEEPING = {"__module__", "__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl"}
+_CACHE_ATTRIBUTE_PREFIX = "_robench_"
+_IGNORED_CLASS_ATTRIBUTES = {
+    "__module__",
+    "__dict__",
+    "__weakref__",
+    "__doc__",
+    "__firstlineno__",
+    "_abc_impl",
+}
 # Compiled libraries open such files without Python, so `recording_reads` does not see them.
 _OPENED_NATIVELY = (".h5", ".hdf5", ".mat", ".onnx", ".pcd", ".ply", ".pt", ".safetensors")
 
 
 class Reach:
-    """All that some values reach. The package of `maker` is read even if it is installed.
+    """The hash and the dependencies of some values, and of everything that they refer to.
+
+    `maker` is the component's function. The code of its package is hashed object by object, even if
+    the package is installed like a library.
 
     Attributes:
-        fingerprint: SHA-256 of all of it.
+        fingerprint: The SHA-256 hash.
         libraries: The release of each installed package that it uses.
         imports: The user's own packages that its functions may import when they are called.
     """
 
     def __init__(self, values: tuple[Any, ...], maker: Any = None) -> None:
         module = getattr(getattr(maker, "func", maker), "__module__", None)
-        walk = _Walk(package_of(module or ""), with_files=maker is not None)
-        walk.add(values)
-        self.fingerprint = walk.digest.hexdigest()
-        self.libraries, self.imports = walk.libraries, walk.imports
+        hasher = _Hasher(package_of(module or ""), with_files=maker is not None)
+        hasher.add(values)
+        self.fingerprint = hasher.digest.hexdigest()
+        self.libraries, self.imports = hasher.libraries, hasher.imports
 
 
 def fingerprint(*values: Any) -> str:
@@ -66,36 +75,36 @@ def fingerprint(*values: Any) -> str:
 
 @cache
 def core_fingerprint() -> str:
-    """SHA-256 of the parts of robench itself that can decide a result, and its weights."""
+    """SHA-256 of the source files of robench that can affect a result, and of its checkpoints."""
     root = Path(__file__).parents[1]
     sources = [
         path.read_text(encoding="utf-8")
         for path in sorted(root.rglob("*.py"), key=Path.as_posix)
-        if path.relative_to(root).parts[0] not in _CORE_WITHOUT_EFFECT
+        if path.relative_to(root).parts[0] not in _NO_EFFECT_ON_RESULTS
     ]
-    # An attack or a defense may load one, which its code does not show.
+    # An attack or a defense may load a shipped checkpoint, which its own hash does not cover.
     sources += [
         registry.card("checkpoints", name)["sha256"] for name in registry.names("checkpoints")
     ]
     return hashlib.sha256("".join(sources).encode()).hexdigest()
 
 
-class _Walk:
-    """Each `_parts_of` method hashes what is particular to a value, and yields what it holds."""
+class _Hasher:
+    """Traverses an object graph. Each `_parts_of` method hashes a value and yields its children."""
 
     def __init__(self, own_package: str, *, with_files: bool) -> None:
         self.digest = hashlib.sha256()
         self.libraries: dict[str, str] = {}
         self.imports: set[str] = set()
         self._own_package, self._with_files = own_package, with_files
-        self._is_own = cache(self._is_own_package)
+        self._is_user_package = cache(self._check_user_package)
         self._folders = {Path(): None}
         self._file_names: dict[str, None] = {}
         # Holding each object keeps its id from being used again.
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def add(self, root: Any) -> None:
-        """Depth first and without recursion, as a large package leads thousands of levels deep."""
+        """Hash `root` depth first. A stack replaces recursion, as the depth can reach thousands."""
         stack = [self._parts_of(root)]
         while stack:
             for part in stack[-1]:
@@ -109,15 +118,17 @@ class _Walk:
     def _write(self, *tokens: object) -> None:
         self.digest.update(repr(tokens).encode())
 
-    def _is_own_package(self, package: str) -> bool:
-        is_makers = package == self._own_package and not is_framework(package)
-        return is_makers or not is_library(package)
+    def _check_user_package(self, package: str) -> bool:
+        is_components_package = package == self._own_package and not is_framework(package)
+        return is_components_package or not is_library(package)
 
-    def _is_read(self, module_name: str) -> bool:
-        return self._is_own(package_of(module_name))
+    def _is_user_module(self, module_name: str) -> bool:
+        return self._is_user_package(package_of(module_name))
 
     def _parts_of(self, value: Any) -> Iterator[Any]:
-        if isinstance(value, tuple | list | dict | Enum) and self._is_read(type(value).__module__):
+        if isinstance(value, tuple | list | dict | Enum) and self._is_user_module(
+            type(value).__module__
+        ):
             yield type(value)
             if isinstance(value, list | dict) and id(value) not in self._seen:
                 attributes = getattr(value, "__dict__", {})
@@ -164,7 +175,7 @@ class _Walk:
         elif isinstance(value, cached_property):
             yield value.func
         elif isinstance(value, CodeType):
-            yield _facts_of_code(value, None)
+            yield _code_without_docstring(value, None)
         elif isinstance(value, ModuleType):
             yield from self._parts_of_module(value)
         elif isinstance(value, FunctionType):
@@ -175,13 +186,13 @@ class _Walk:
             yield getattr(value, "__wrapped__", wrapped)
         elif hasattr(value, "__dict__") and self._may_hold_code(value):
             yield type(value), vars(value)
-        elif self._is_read(type(value).__module__) and hasattr(value, "__slots__"):
+        elif self._is_user_module(type(value).__module__) and hasattr(value, "__slots__"):
             yield type(value), tuple(getattr(value, slot, None) for slot in value.__slots__)
         else:
             self._add_opaque(value)
 
     def _add_opaque(self, value: Any) -> None:
-        """A library's object, such as a fitted model: its pickle, which is never loaded."""
+        """Hash a library's object, such as a fitted model, by its pickle, which is never loaded."""
         owner = value if inspect.isbuiltin(value) else type(value)
         self._add_library(owner.__module__ or "builtins", owner.__qualname__)
         try:
@@ -190,10 +201,10 @@ class _Walk:
             self._write(_ADDRESS.sub("", repr(value)))
 
     def _may_hold_code(self, value: Any) -> bool:
-        """A user's object, a callable or a configuration: these are read attribute by attribute."""
+        """Whether to hash each attribute, as for a user's object, a callable or a configuration."""
         module = type(value).__module__
         plain = isinstance(value, SimpleNamespace) or package_of(module) in ("argparse", "robench")
-        return plain or callable(value) or self._is_read(module)
+        return plain or callable(value) or self._is_user_module(module)
 
     def _add_library(self, module_name: str, name: str) -> None:
         package = package_of(module_name)
@@ -202,24 +213,28 @@ class _Walk:
         self._write(package, name, self.libraries.get(package, ""))
 
     def _parts_of_class(self, cls: type) -> Iterator[Any]:
-        if cls.__module__ in sys.modules and not self._is_read(cls.__module__):
+        if cls.__module__ in sys.modules and not self._is_user_module(cls.__module__):
             self._add_library(cls.__module__, cls.__qualname__)
             return
-        members = {name: value for name, value in vars(cls).items() if name not in _BOOKKEEPING}
+        members = {
+            name: value
+            for name, value in vars(cls).items()
+            if name not in _IGNORED_CLASS_ATTRIBUTES
+        }
         members.pop("__slotnames__", None)  # Copying an instance leaves this behind.
         yield cls.__qualname__, cls.__bases__, members
 
     def _parts_of_module(self, module: ModuleType) -> Iterator[Any]:
-        """Whole, since a module can be handed on, or asked for a name that is only known later."""
-        if self._is_read(module.__name__):
+        """Hash all of a user's module, since its attributes may be looked up at run time."""
+        if self._is_user_module(module.__name__):
             yield _namespace(vars(module))
         else:
             self._add_library(module.__name__, "")
 
     def _parts_of_function(self, function: FunctionType) -> Iterator[Any]:
-        home, code = function.__globals__.get("__name__", ""), function.__code__
-        if home in sys.modules and not self._is_read(home):
-            self._add_library(home, function.__qualname__)
+        module_name, code = function.__globals__.get("__name__", ""), function.__code__
+        if module_name in sys.modules and not self._is_user_module(module_name):
+            self._add_library(module_name, function.__qualname__)
             # A library's decorator, such as torch.no_grad(), may wrap the user's function.
             if function.__closure__:
                 outer = bytecode.outer_values(function)
@@ -228,7 +243,7 @@ class _Walk:
         folder = Path(code.co_filename).parent
         self._folders[folder] = None
         outer = bytecode.outer_values(function)
-        yield _facts_of_code(code, function.__doc__)
+        yield _code_without_docstring(code, function.__doc__)
         yield _namespace(vars(function))
         yield function.__defaults__, function.__kwdefaults__, outer
         yield tuple(self._imported_by(function))
@@ -236,7 +251,7 @@ class _Walk:
         if "globals" in names:
             yield _namespace(function.__globals__)
         if names & {"environ", "getenv"}:
-            yield _variables_among([*bytecode.constants(function), *outer.values()])
+            yield _environment_variables([*bytecode.constants(function), *outer.values()])
         if names & {"import_module", "__import__"}:
             files = sorted([*folder.glob("*.py"), *folder.glob("*/*.py")])
             self.imports.update(Path(file.relative_to(folder).parts[0]).stem for file in files)
@@ -245,7 +260,7 @@ class _Walk:
     def _imported_by(self, function: FunctionType) -> Iterator[ModuleType | None]:
         """The user's own modules that a function imports in its body."""
         for each in bytecode.imports(function):
-            if not (each.level or self._is_read(each.module)):
+            if not (each.level or self._is_user_module(each.module)):
                 self._add_library(each.module, "")
                 continue
             try:
@@ -260,11 +275,11 @@ class _Walk:
 
 
 def _state_of(network: Any) -> dict[str, Any]:
-    """Hooks are keyed by a counter of the process, which says nothing about them."""
+    """A torch module's attributes, without the ids of its hooks, which differ between processes."""
     return {
         name: list(value.values()) if "hooks" in name and isinstance(value, dict) else value
         for name, value in vars(network).items()
-        if not name.startswith(_OWN_CACHES)
+        if not name.startswith(_CACHE_ATTRIBUTE_PREFIX)
     }
 
 
@@ -272,12 +287,12 @@ def _namespace(names: dict[str, Any]) -> tuple[Any, ...]:
     return tuple(sorted(item for item in names.items() if not item[0].startswith("__")))
 
 
-def _facts_of_code(code: CodeType, docstring: str | None) -> tuple[Any, ...]:
+def _code_without_docstring(code: CodeType, docstring: str | None) -> tuple[Any, ...]:
     constants = tuple(None if constant is docstring else constant for constant in code.co_consts)
     return code.co_code, code.co_names, code.co_varnames, constants
 
 
-def _variables_among(values: Iterable[Any]) -> dict[str, str]:
+def _environment_variables(values: Iterable[Any]) -> dict[str, str]:
     """The environment variables that any of these values names."""
     texts = {value for value in values if isinstance(value, str)}
     return {name: os.environ[name] for name in sorted(texts & os.environ.keys())}

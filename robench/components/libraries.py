@@ -51,9 +51,9 @@ def is_library(module_name: str) -> bool:
 def release_of(package: str) -> str:
     """A package's version, and a hash of its source and of the versions of all that it requires.
 
-    A process keeps the code that it has imported, so the answer holds until it is imported anew.
+    The answer is cached until the package is imported again, as the process runs the old code.
     """
-    with suppress(Exception):  # Whoever needs it gets to see the error.
+    with suppress(Exception):  # The code that uses the package will report the error.
         importlib.import_module(package)
     if not (spec := _spec_of(package)):
         return "absent"
@@ -96,7 +96,7 @@ def _installed_in(folder: Path) -> dict[str, list[Path]]:
 
 
 @cache
-def _read_records(folder: Path, _changed: int) -> dict[str, list[Path]]:
+def _read_records(folder: Path, _modified_time: int) -> dict[str, list[Path]]:
     owners: dict[str, list[Path]] = {}
     for record in sorted(folder.glob("*.dist-info/RECORD")):
         for name in set(re.findall(rb"^\w+", record.read_bytes(), flags=re.MULTILINE)):

@@ -1,4 +1,4 @@
-"""A component's options, read off its keyword-only parameters."""
+"""A component's options, which are the keyword-only parameters of its function."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -85,7 +85,7 @@ def convert_all(options: Mapping[str, Option], given: Mapping[str, Any], owner: 
 
 
 def show_value(value: Any) -> str:
-    """A value as it is typed. A path shows its last part only, so that labels can be shared."""
+    """Write a value as on the command line. A path shows only its last part, which is portable."""
     if isinstance(value, bool | NoneType):
         return str(value).lower()
     if isinstance(value, Path):
@@ -106,14 +106,11 @@ def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> A
     if annotation is parameter.empty:
         if type(parameter.default) is int:
             return int | float
-        simple = isinstance(parameter.default, bool | float | str | Path)
-        return (
-            (Path if isinstance(parameter.default, Path) else type(parameter.default))
-            if simple
-            else Any
-        )
+        if isinstance(parameter.default, Path):
+            return Path
+        return type(parameter.default) if isinstance(parameter.default, bool | float | str) else Any
     if isinstance(annotation, str):
-        # One by one, since the positional parameters' types may exist only for type checkers.
+        # Evaluate only this annotation: the types of other parameters may not exist at run time.
         plain = inspect.unwrap(getattr(function, "func", function))
         namespace = getattr(plain, "__globals__", None) or vars(inspect.getmodule(plain))
         try:

@@ -1,4 +1,4 @@
-"""The hash of a defense's weights alone, which no version of the code or of Python changes."""
+"""A hash of a defense's weights only, which does not depend on the code or the Python version."""
 
 import hashlib
 

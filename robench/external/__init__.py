@@ -1,1 +1,1 @@
-"""Scoring clouds that other code made: read them, find their clean clouds, and replay them."""
+"""`robench judge`: read adversarial clouds from other code, find their clean clouds, score them."""

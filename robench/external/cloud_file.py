@@ -18,7 +18,7 @@ Cloud = NDArray[np.float32]
 class CloudFile:
     """Clouds `[M, 3]` of any sizes, in a temporary file. Its `repr` is a hash of the clouds."""
 
-    # Without a `__dict__`, a fingerprint takes the `repr`, and not the name of the open file.
+    # Without a `__dict__`, `fingerprint` hashes the `repr` instead of the temporary file's name.
     __slots__ = ("__weakref__", "_file", "_offsets", "_owner", "sizes")
 
     def __init__(self, clouds: Iterable[Cloud] = ()) -> None:
@@ -52,7 +52,7 @@ class CloudFile:
     def extend(self, clouds: Iterable[Cloud]) -> None:
         try:
             offset = self._file.seek(0, SEEK_END)
-            # A coordinate that overflows becomes infinite, and so a violation.
+            # A coordinate that overflows becomes infinite, which the referee counts as a violation.
             with np.errstate(over="ignore", invalid="ignore"):
                 for cloud in clouds:
                     self._offsets.append(offset)
@@ -66,9 +66,9 @@ class CloudFile:
             ) from None
 
     def only(self, rows: list[int]) -> "CloudFile":
-        """These rows, in the same file."""
+        """Return a view of these rows, which shares the temporary file."""
         part = copy(self)
-        part._owner = self  # The file is closed when the first list is no longer used.
+        part._owner = self  # Keeps the original alive, since the file is closed with it.
         part._offsets = [self._offsets[row] for row in rows]
         part.sizes = [self.sizes[row] for row in rows]
         return part

@@ -1,4 +1,4 @@
-"""Clouds as users bring them, in one layout."""
+"""The input of `judge` in one common form, whichever format or layout it was read from."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,14 +28,15 @@ class CloudSet:
     """Clouds `[M, 3]`, and what their file says about them.
 
     Attributes:
-        source: What messages call the file.
-        name: What tables call it.
+        source: The file's name in messages.
+        name: The name in result tables.
         rows: Each cloud's row in the file.
         clean: The clean cloud of each, if the file has them.
         frame: The frame that the file states.
         is_if_defense: Whether it has the keys of IF-Defense's files.
         settings: In robench's own exports, each cloud's attack, victim and so on.
-        violations: In those, how many clouds had been replaced by their clean ones.
+        violations: In such an export, the number of clouds that exceeded the threat's limits and
+            were replaced by their clean clouds.
     """
 
     source: str
@@ -67,7 +68,7 @@ class CloudSet:
         )
 
     def by_attack(self) -> list["CloudSet"]:
-        """One for each attack, victim and threat of an export, named by what tells it apart."""
+        """Split an export into one set for each cell, named after the settings that differ."""
         varying = [key for key, values in self.settings.items() if len(set(values)) > 1]
         members = defaultdict(list)
         for row in range(len(self)):
@@ -79,7 +80,7 @@ class CloudSet:
 
 
 def read(source: Any, role: str) -> CloudSet:
-    """A file, a folder, or clouds in memory, which are called by their `role`."""
+    """Read a file, a folder or clouds in memory. Messages call clouds in memory by `role`."""
     if not isinstance(source, str | Path):
         with reading(role):
             clouds = CloudFile()
@@ -122,7 +123,7 @@ def _cloud_set(arrays: Columns, source: str, name: str) -> CloudSet:
         if key in arrays and (key not in _SETTINGS or np.size(arrays[key]) == len(clouds))
     }
     if "count" in columns:
-        _cut(clouds, as_indices(columns["count"], "count"))
+        _remove_padding(clouds, as_indices(columns["count"], "count"))
     if clean and len(clean) != len(clouds):
         raise BadFileError(f"{len(clouds)} clouds, but {len(clean)} in `clean`")
     labels = [as_indices(columns[key], key) for key in _LABELS if key in columns]
@@ -144,8 +145,8 @@ def _cloud_set(arrays: Columns, source: str, name: str) -> CloudSet:
     )
 
 
-def _cut(clouds: CloudFile, counts: NDArray[np.int64]) -> None:
-    """Drop the padding that follows each cloud's own points."""
+def _remove_padding(clouds: CloudFile, counts: NDArray[np.int64]) -> None:
+    """Shorten each cloud to its number of real points."""
     for row, (size, count) in enumerate(zip(clouds.sizes, counts, strict=True)):
         if not 0 < count <= size:
             raise BadFileError(f"`count` is {count} for cloud {row}, of {size} points")

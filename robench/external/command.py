@@ -1,4 +1,4 @@
-"""`robench.judge`."""
+"""The function `robench.judge`."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -54,45 +54,49 @@ def judge(
     plugins: Iterable[str | Path] = (),
     progress: bool = True,
 ) -> Results:
-    """Score clouds that other code made, under the referee of `run`, and with its arguments.
+    """Score adversarial clouds that other code made, with the checks and arguments of `run`.
 
     Each cloud's sample and frame are found from its points, so a subset or another order is fine.
 
     Args:
         clouds: A file, folder or zip archive in any format that `run` reads, an array, or a list
             of arrays.
-        dataset: What the clouds were made from. With `clean`, it only names the classes.
+        dataset: The dataset that was attacked. With `clean`, it only names the classes.
         clean: The clean clouds, where they are not the dataset's; in any form that `clouds` takes.
         labels: A `.npy` file or an array with the labels of `clean`, if that has none.
         up: The axis that is up in `clouds` and `clean`: `x`, `y` or `z`.
         mirrored: Whether they are mirror images, as the papers' y-up ModelNet files are. Left out,
             it is found from the points, or else from the file and its classes.
-        points: The attack began from this many first points of each clean cloud.
+        points: The attack used only this many points from the start of each clean cloud.
         normalise: Whether the attack's code then centred and scaled them again.
-        trust_order: Pair by id, or else by position, where the points do not show the sample.
-        name: What tables call the attack; by default the file's name.
+        trust_order: Pair a cloud by its id or position if its points match no clean cloud.
+        name: The attack's name in result tables; by default the file's name.
     """
     if up not in (None, *get_args(Axis)):
         raise RobenchError(f"judge: unknown axis '{up}' {did_you_mean(str(up), get_args(Axis))}")
     plugins = [plugins] if isinstance(plugins, str | Path) else list(plugins)
     file = cloud_set.read(clouds, "clouds")
-    named = None
+    clean_data = None
     if dataset is not None:
-        named = read_dataset(Catalog(Plugins(plugins)).resolve("dataset", dataset))
-    own = None if named and clean is None else _own_clean(file, clean)
-    stated = (own.frame if own else None) or file.frame
-    if stated and up in (None, stated.up):
-        up, mirrored = stated.up, stated.mirrored if mirrored is None else mirrored
-    if own:
-        classes = own.classes or file.classes or tuple(named.classes if named else ())
-        named = reference.as_dataset(own, _labels_of(own, file, labels), classes, up, mirrored)
-        up, mirrored = named.source_up, named.source_mirrored
+        clean_data = read_dataset(Catalog(Plugins(plugins)).resolve("dataset", dataset))
+    own_clean = None if clean_data and clean is None else _read_clean_clouds(file, clean)
+    stated_frame = (own_clean.frame if own_clean else None) or file.frame
+    if stated_frame and up in (None, stated_frame.up):
+        up, mirrored = stated_frame.up, stated_frame.mirrored if mirrored is None else mirrored
+    if own_clean:
+        classes = (
+            own_clean.classes or file.classes or tuple(clean_data.classes if clean_data else ())
+        )
+        clean_data = reference.as_dataset(
+            own_clean, _labels_of(own_clean, file, labels), classes, up, mirrored
+        )
+        up, mirrored = clean_data.source_up, clean_data.source_mirrored
     elif labels is not None:
-        raise RobenchError("--labels are those of the --clean clouds; a dataset has its own")
-    assert named is not None
-    data = reference.as_attacked(named, points, normalise)
-    if own and not file.settings:
-        reference.check_scale(data, own.source)
+        raise RobenchError("--labels applies only to --clean clouds; a dataset has its own labels")
+    assert clean_data is not None
+    data = reference.as_attacked(clean_data, points, normalise)
+    if own_clean and not file.settings:
+        reference.check_scale(data, own_clean.source)
 
     axis_maps = _axis_maps(data, up, mirrored)
     pairing = Pairing(data, axis_maps, trust_order, check_normalising=normalise is None)
@@ -101,16 +105,18 @@ def judge(
         for each in file.by_attack()
     }
     _warn_of_unused(file)
-    made_under, made_with = (
+    exported_threats, exported_seeds = (
         list(dict.fromkeys(file.settings.get(k, ()))) for k in ("threat", "seed")
     )
     if not threats:
-        threats = [str(Threat.read(t).model_copy(update={"queries": None})) for t in made_under]
-    if seed is None and len(made_with) == 1 and made_with[0].lstrip("-").isdecimal():
-        seed = int(made_with[0])
-    # Targets follow from the seed, so only an export of robench's knows them.
-    has_targets = made_with == [str(seed)] and any(
-        Threat.read(text).targeted for text in made_under
+        threats = [
+            str(Threat.read(t).model_copy(update={"queries": None})) for t in exported_threats
+        ]
+    if seed is None and len(exported_seeds) == 1 and exported_seeds[0].lstrip("-").isdecimal():
+        seed = int(exported_seeds[0])
+    # Target classes depend on the seed, so only robench's own export can have aimed at them.
+    has_targets = exported_seeds == [str(seed)] and any(
+        Threat.read(text).targeted for text in exported_threats
     )
     declared = about(
         access="none", targeted=True, refuses=partial(_why_not_applicable, has_targets=has_targets)
@@ -130,15 +136,15 @@ def judge(
         plugins=plugins,
         progress=progress,
     )
-    if own and results.table()["clean_accuracy"].max() < _MIN_LIKELY_ACCURACY:
+    if own_clean and results.table()["clean_accuracy"].max() < _MIN_LIKELY_ACCURACY:
         logger.warning(
-            "%s: most clean clouds are misclassified; see --up and the labels", own.source
+            "%s: most clean clouds are misclassified; check --up and the labels", own_clean.source
         )
     return results
 
 
 def _axis_maps(data: Dataset, up: Axis | None, mirrored: bool | None) -> list[AxisMap]:
-    """Those that the options leave open, the likeliest first."""
+    """The axis maps that agree with `up` and `mirrored`, the most likely first."""
     if up is None:
         if mirrored is not None:
             raise RobenchError("--mirrored and --no-mirrored need --up, as in --up y --mirrored")
@@ -146,10 +152,12 @@ def _axis_maps(data: Dataset, up: Axis | None, mirrored: bool | None) -> list[Ax
     if mirrored is not None:
         return [Frame(up, mirrored=mirrored).to_z_up]
     if up == data.source_up:
-        usual = data.source_mirrored
+        likely_mirrored = data.source_mirrored
     else:
-        usual = up == "y" and registry.mirrored_when_y_up(data.classes, int(data.labels.max()) + 1)
-    return [Frame(up, mirrored=each).to_z_up for each in (usual, not usual)]
+        likely_mirrored = up == "y" and registry.mirrored_when_y_up(
+            data.classes, int(data.labels.max()) + 1
+        )
+    return [Frame(up, mirrored=each).to_z_up for each in (likely_mirrored, not likely_mirrored)]
 
 
 def _why_not_applicable(
@@ -171,13 +179,11 @@ class _Replay:
         return [torch.tensor(clouds[rows[name]]) for name in batch.ids]
 
 
-def _own_clean(file: CloudSet, clean: Any) -> CloudSet:
+def _read_clean_clouds(file: CloudSet, clean: Any) -> CloudSet:
     if clean is not None:
         return cloud_set.read(clean, "clean")
     if not file.clean:
-        raise RobenchError(
-            f"{file.source}: name what its clouds were made from, as -d DATASET or --clean FILE"
-        )
+        raise RobenchError(f"{file.source}: name the clean clouds, with -d DATASET or --clean FILE")
     return reference.clean_part(file)
 
 
@@ -202,7 +208,7 @@ def _warn_of_unused(file: CloudSet) -> None:
 def _judged_ids(
     data: Dataset, file: CloudSet, sets: list[Paired], wanted: Sequence[str]
 ) -> list[str]:
-    """In the order of `run`, so that a limit takes the same samples, and one table holds both."""
+    """The ids to evaluate, in the order of `run`, so that `--limit` selects the same samples."""
     common = set.intersection(*(set(each.rows) for each in sets))
     for name in wanted:
         if str(name) not in common:

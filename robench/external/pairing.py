@@ -1,4 +1,4 @@
-"""Which sample each cloud belongs to. What cannot be shown is refused, and never guessed."""
+"""Pairing each attacked cloud with its clean sample. An uncertain pairing is an error."""
 
 import logging
 from collections.abc import Sequence
@@ -21,9 +21,9 @@ from robench.external.search import NOT_FOUND, ROUNDING, Matcher
 logger = logging.getLogger("robench")
 
 # An unbounded attack may change a few clouds beyond recognition.
-_MAX_UNMATCHED = 0.1
+_MAX_UNMATCHED_FRACTION = 0.1
 _MAX_RESCALING = 1.25
-_MIN_RENORMALISING = 1e-4
+_MIN_NORMALISING_SHIFT = 1e-4
 _CLOUDS_FOR_SCALE = 256
 
 
@@ -39,7 +39,7 @@ class Pairing:
     """Pairs clouds with the samples of one dataset.
 
     Attributes:
-        axis_maps: Those that may bring the clouds into the dataset's frame, the likeliest first.
+        axis_maps: The candidate maps from the clouds' axes to the dataset's, the most likely first.
         trust_order: Whether ids, or else positions, decide where the points match no sample.
         check_normalising: Whether to look for signs that the clean clouds were normalised again.
     """
@@ -54,7 +54,7 @@ class Pairing:
         return Matcher(self.data.points)
 
     def pair(self, file: CloudSet) -> Paired:
-        """The clouds with their samples' ids, in the dataset's frame, with row `i` as point `i`."""
+        """Find each cloud's sample, and give the cloud the sample's frame and order of points."""
         to_z_up = self._axis_map(file)
         expected = self._expected_samples(file)
         if file.clean:
@@ -62,11 +62,11 @@ class Pairing:
         samples, clouds = self._matcher.find(file.clouds, to_z_up, expected)
         trusted = self.trust_order or bool(file.clean)
         samples = self._with_unmatched(file, samples, expected, trusted)
-        self._check_once_each(file, samples)
+        self._check_no_duplicates(file, samples)
         self._check_labels(file, samples)
         if not trusted:
             self._check_normalising(file, samples, clouds)
-        self._note_sizes(file)
+        self._warn_of_other_sizes(file)
         return Paired({self.data.ids[sample]: row for row, sample in enumerate(samples)}, clouds)
 
     def _axis_map(self, file: CloudSet) -> AxisMap:
@@ -103,7 +103,7 @@ class Pairing:
         for row, cloud, sample in zip(file.rows, clean, samples, strict=True):
             if not is_sample(cloud, sample):
                 raise RobenchError(
-                    f"{file.source}: its clean cloud {row} is none of {self.data.name}'s; to "
+                    f"{file.source}: its clean cloud {row} is not in {self.data.name}; to "
                     "judge against its own clean clouds, leave -d, --clean, --points and "
                     "--normalise out"
                 )
@@ -112,21 +112,24 @@ class Pairing:
     def _with_unmatched(
         self, file: CloudSet, samples: NDArray[np.int64], expected: NDArray[np.int64], trusted: bool
     ) -> NDArray[np.int64]:
-        """Pair unmatched clouds as expected, if all the matched ones are as expected."""
+        """Pair the unmatched clouds by id or position, if that agrees with all the matched ones."""
         unmatched = samples == NOT_FOUND
         if not unmatched.any():
             return samples
         finite = np.array([np.isfinite(cloud).all() for cloud in file.clouds])
-        few = not unmatched.all() and (unmatched & finite).mean() <= _MAX_UNMATCHED
+        few = not unmatched.all() and (unmatched & finite).mean() <= _MAX_UNMATCHED_FRACTION
         in_order = (expected != NOT_FOUND).all() and (samples == expected)[~unmatched].all()
         first = int(unmatched.argmax())
         problem = (
             f"{file.source}: {unmatched.sum()} of {len(file)} clouds (the first is cloud "
-            f"{file.rows[first]}) follow no clean cloud of {self.data.name} point by point"
+            f"{file.rows[first]}) match no clean cloud of {self.data.name} point by point"
         )
         if not (in_order and (few or trusted)):
             raise RobenchError(f"{problem}; {self._advice(file.clouds[first], in_order)}")
-        logger.warning("%s, and are paired by id or position; l2 and linf go by rows", problem)
+        logger.warning(
+            "%s, and are paired by id or position; l2 and linf compare the points row by row",
+            problem,
+        )
         return expected
 
     def _advice(self, cloud: Cloud, in_order: bool) -> str:
@@ -136,17 +139,18 @@ class Pairing:
         choices = ["if they were made from another sampling, give that as --clean FILE"]
         if len(cloud) < size:
             choices.append(
-                f"if from the first {len(cloud)} of {size} points, --points {len(cloud)}"
+                f"if the attack used the first {len(cloud)} of {size} points, "
+                f"give --points {len(cloud)}"
             )
         if len(self.axis_maps) < len(AXIS_MAPS):
-            choices.append("if their frame is another, see --up and --mirrored")
+            choices.append("if they use other axes, check --up and --mirrored")
         if in_order:
-            choices.append("if they were resampled, --trust-order")
+            choices.append("if they were resampled, give --trust-order")
         elif self.trust_order:
             choices = ["--trust-order needs the dataset's ids, or no ids and the dataset's order"]
         return "; ".join(choices)
 
-    def _check_once_each(self, file: CloudSet, samples: NDArray[np.int64]) -> None:
+    def _check_no_duplicates(self, file: CloudSet, samples: NDArray[np.int64]) -> None:
         seen: dict[int, int] = {}
         for row, sample in zip(file.rows, samples, strict=True):
             if seen.setdefault(sample, row) != row:
@@ -159,8 +163,8 @@ class Pairing:
         if file.labels is None:
             return
         by_name = bool(file.classes and self.data.classes)
-        own = _names(file.labels, file.classes if by_name else ())
-        true = _names(self.data.labels[samples], self.data.classes if by_name else ())
+        own = _class_names(file.labels, file.classes if by_name else ())
+        true = _class_names(self.data.labels[samples], self.data.classes if by_name else ())
         if (wrong := own != true).any():
             first = int(wrong.argmax())
             raise RobenchError(
@@ -173,31 +177,31 @@ class Pairing:
     def _check_normalising(
         self, file: CloudSet, samples: NDArray[np.int64], clouds: CloudFile
     ) -> None:
-        """Another scale or centre would be counted as the attack's doing."""
+        """Refuse clouds with another scale or centre, which would count as perturbation."""
         size = self.data.points.shape[1]
         finite = (
             row
             for row, cloud in enumerate(clouds)
             if len(cloud) >= size and np.isfinite(cloud).all()
         )
-        whole = list(islice(finite, _CLOUDS_FOR_SCALE))
-        if not whole:
+        complete_rows = list(islice(finite, _CLOUDS_FOR_SCALE))
+        if not complete_rows:
             return
-        clean = self.data.points[samples[whole]]
-        attacked = np.stack([clouds[row][:size] for row in whole]).astype(np.float64)
+        clean = self.data.points[samples[complete_rows]]
+        attacked = np.stack([clouds[row][:size] for row in complete_rows]).astype(np.float64)
         if self.check_normalising and _contains_shifts(attacked - clean, normalised(clean) - clean):
             raise RobenchError(
                 f"{file.source}: the attack's code seems to have centred and scaled the clean "
                 "clouds again; give --normalise if so, and --no-normalise if not"
             )
-        scale = float(np.median(_spread(attacked) / _spread(clean)))
+        scale = float(np.median(_median_radius(attacked) / _median_radius(clean)))
         if not 1 / _MAX_RESCALING < scale < _MAX_RESCALING:
             raise RobenchError(
                 f"{file.source}: its clouds are {scale:.3g} times the size of {self.data.name}'s; "
                 "scale them back, or if the attack itself did that, give --trust-order"
             )
 
-    def _note_sizes(self, file: CloudSet) -> None:
+    def _warn_of_other_sizes(self, file: CloudSet) -> None:
         size, sizes = self.data.points.shape[1], set(file.clouds.sizes)
         if sizes != {size} and not file.clean:
             logger.warning(
@@ -209,25 +213,31 @@ class Pairing:
             )
 
 
-def _names(labels: NDArray[np.int64], classes: Sequence[str]) -> NDArray[np.str_]:
+def _class_names(labels: NDArray[np.int64], classes: Sequence[str]) -> NDArray[np.str_]:
     return np.array([classes[label] if label < len(classes) else str(label) for label in labels])
 
 
-def _spread(clouds: NDArray[np.floating]) -> NDArray[np.float64]:
+def _median_radius(clouds: NDArray[np.floating]) -> NDArray[np.float64]:
     centred = clouds - np.median(clouds, axis=1, keepdims=True)
     return np.median(np.linalg.norm(centred, axis=2), axis=1).clip(ROUNDING)
 
 
-def _contains_shifts(perturbations: NDArray[np.float64], suspect: Cloud) -> bool:
-    """Whether the perturbations contain the suspected shifts, clearly or beyond chance."""
-    telling = np.abs(suspect).max((1, 2)) > _MIN_RENORMALISING
-    if not telling.any():
+def _contains_shifts(perturbations: NDArray[np.float64], shifts: Cloud) -> bool:
+    """Whether the perturbations include the `shifts` that normalising again would cause.
+
+    They do if their least-squares coefficient on the shifts is consistently near 1, or if
+    subtracting the shifts makes them clearly smaller.
+    """
+    measurable = np.abs(shifts).max((1, 2)) > _MIN_NORMALISING_SHIFT
+    if not measurable.any():
         return False
-    perturbations, suspect = perturbations[telling], suspect[telling]
+    perturbations, shifts = perturbations[measurable], shifts[measurable]
     before, after = (
-        np.square(each).sum((1, 2)) for each in (perturbations, perturbations - suspect)
+        np.square(each).sum((1, 2)) for each in (perturbations, perturbations - shifts)
     )
-    shares = (perturbations * suspect).sum((1, 2)) / np.square(suspect).sum((1, 2))
-    standard_error = shares.std() / np.sqrt(len(shares))
-    steadily = len(shares) >= 8 and 0.5 < shares.mean() < 1.5 and standard_error < 0.2
-    return bool(steadily or np.median(after / before.clip(ROUNDING**2)) < 0.7)
+    coefficients = (perturbations * shifts).sum((1, 2)) / np.square(shifts).sum((1, 2))
+    standard_error = coefficients.std() / np.sqrt(len(coefficients))
+    is_consistent = (
+        len(coefficients) >= 8 and 0.5 < coefficients.mean() < 1.5 and standard_error < 0.2
+    )
+    return bool(is_consistent or np.median(after / before.clip(ROUNDING**2)) < 0.7)

@@ -1,4 +1,4 @@
-"""The clean clouds that attacked ones are measured from."""
+"""Preparing the clean clouds, from which the perturbations are measured."""
 
 from dataclasses import replace
 
@@ -13,11 +13,11 @@ from robench.external.cloud_file import Cloud
 from robench.external.cloud_set import CloudSet
 from robench.threats.projection import RADIUS
 
-_SMALLEST_RADIUS = 0.5
+_MIN_RADIUS = 0.5
 
 
 def clean_part(file: CloudSet) -> CloudSet:
-    """The clean clouds that a file holds beside its attacked ones, each once."""
+    """The clean clouds that a file holds beside its attacked ones, without duplicates."""
     clean = file.clean
     assert clean is not None
     keys = [hash(cloud.tobytes()) for cloud in clean] if file.ids is None else file.ids.tolist()
@@ -32,7 +32,7 @@ def as_dataset(
     up: Axis | None,
     mirrored: bool | None,
 ) -> Dataset:
-    """A user's own clean clouds, with z up and otherwise as they are."""
+    """Make a `Dataset` of a user's clean clouds. They are converted to z up, but not normalised."""
     # IF-Defense samples the papers' ModelNet40, and keeps its frame.
     if clean.is_if_defense and (not classes or registry.mirrored_when_y_up(classes)):
         up = up or "y"
@@ -45,7 +45,7 @@ def as_dataset(
     if labels is None:
         raise RobenchError(f"{clean.source}: it has no labels; give them as --labels FILE.npy")
     if mirrored is None:
-        mirrored = up == "y" and _comes_from_the_papers(clean, labels, classes)
+        mirrored = up == "y" and _is_mirrored_modelnet(clean, labels, classes)
     if len(set(clean.clouds.sizes)) > 1:
         raise RobenchError(f"{clean.source}: clean clouds must all have the same number of points")
     try:
@@ -63,7 +63,7 @@ def as_dataset(
         raise RobenchError(f"{clean.source}: {error}") from None
 
 
-def _comes_from_the_papers(
+def _is_mirrored_modelnet(
     clean: CloudSet, labels: NDArray[np.int64], classes: tuple[str, ...]
 ) -> bool:
     if registry.mirrored_when_y_up(classes, int(labels.max()) + 1):
@@ -77,7 +77,7 @@ def _comes_from_the_papers(
 
 
 def as_attacked(data: Dataset, points: int | None, normalise: bool | None) -> Dataset:
-    """The dataset as other code loads it: cut to its first points, and then normalised."""
+    """The dataset as the attack's code loaded it: cut to its first points, and then normalised."""
     stored = data.points.shape[1]
     if points is not None and not 0 < points <= stored:
         raise RobenchError(f"--points {points}, but the clouds of {data.name} have {stored}")
@@ -91,11 +91,11 @@ def as_attacked(data: Dataset, points: int | None, normalise: bool | None) -> Da
 
 
 def check_scale(data: Dataset, source: str) -> None:
-    """Victims know shapes in the unit sphere only."""
+    """Refuse clouds that do not roughly fill the unit sphere, as the victims expect."""
     radius = np.median(np.linalg.norm(data.points.astype(np.float64), axis=2).max(1))
-    if not _SMALLEST_RADIUS <= radius <= RADIUS:
+    if not _MIN_RADIUS <= radius <= RADIUS:
         raise RobenchError(
-            f"{source}: its clean clouds reach to radius {radius:.3g}, not 1; if the attack's code "
+            f"{source}: its clean clouds have radius {radius:.3g}, not 1; if the attack's code "
             "normalised them on loading, give --normalise"
         )
 

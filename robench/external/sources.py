@@ -1,4 +1,4 @@
-"""The clouds of a file, a folder, an archive or an array, with the columns that describe them."""
+"""Reading the clouds, labels and ids for `judge` from a file, a folder, an archive or an array."""
 
 import csv
 import logging
@@ -17,7 +17,7 @@ from robench import io
 from robench.external.cloud_file import CloudFile
 from robench.io import BadFileError
 
-# By name: `data` and `clean` as a `CloudFile`, and the others as arrays.
+# Maps `data` and `clean` to a `CloudFile`, and every other name to an array.
 Columns = dict[str, Any]
 
 _MAX_CLOUDS = 100_000
@@ -32,7 +32,7 @@ logger = logging.getLogger("robench")
 
 
 def read_path(path: Path, keys: Collection[str]) -> Columns:
-    """Its clouds as `data`, and those of the `keys` that it has. Use it in `io.reading`."""
+    """Read the clouds as `data`, and any columns named in `keys`. Call it inside `io.reading`."""
     clouds = {"data": CloudFile(), "clean": CloudFile()}
     if not path.is_dir() and not io.is_zip(path):
         return _read_file(path, keys, clouds) | clouds
@@ -52,15 +52,15 @@ def read_path(path: Path, keys: Collection[str]) -> Columns:
             found.append(
                 {"id": [file.stem]} | columns if len(clouds["data"]) == before + 1 else columns
             )
-    # A file's own size counts, and not the `count` that a spreadsheet may have reformatted.
+    # Ignore the index's `count`, which a spreadsheet may have reformatted. Each file has its size.
     listed = {key: [row[key] for row in rows] for key in keys if rows and key in rows[0]}
     listed.pop("count", None)
-    return _joined(found) | listed | clouds
+    return _concatenate_columns(found) | listed | clouds
 
 
 def read_array(path: Path) -> NDArray[Any]:
     with io.open_arrays(path) as arrays:
-        return _checked(arrays, "data").read()
+        return _size_checked(arrays, "data").read()
 
 
 def add_clouds(clouds: CloudFile, array: NDArray[Any]) -> None:
@@ -84,33 +84,33 @@ def _read_file(file: io.FilePath, keys: Collection[str], clouds: dict[str, Cloud
         with io.open_arrays(file) as arrays:
             for name in set(keys) - {"clean"}:
                 if name in arrays:
-                    columns[name] = _checked(arrays, name).read()
+                    columns[name] = _size_checked(arrays, name).read()
                 elif (value := arrays.attribute(name)) is not None:
                     columns[name] = np.asarray(value)
-            if key := _stack_key(arrays, keys):
-                _add_stack(clouds["data"], arrays, key)
+            if key := _attacked_array_name(arrays, keys):
+                _add_array(clouds["data"], arrays, key)
             if "clean" in arrays:
-                _add_stack(clouds["clean"], arrays, "clean")
+                _add_array(clouds["clean"], arrays, "clean")
     if not key:
-        # Every point counts as it is stored: an attack may put one at the origin, or make it NaN.
+        # Keep every point as stored: an attack may have put one at the origin, or made it NaN.
         clouds["data"].extend([io.read_shape(file).points])
     return columns
 
 
-def _stack_key(arrays: io.Arrays, keys: Collection[str]) -> str | None:
+def _attacked_array_name(arrays: io.Arrays, keys: Collection[str]) -> str | None:
     """The name of the array of attacked clouds. None if the file holds one cloud."""
     for name in ("data", "test_pc"):
         if name in arrays:
             return None if arrays[name].dtype.names else name
     stacks = []
     for name in arrays.names:
-        with suppress(BadFileError):  # What is no plain array is not the clouds either.
+        with suppress(BadFileError):  # Skip entries that are not plain arrays.
             stacks += [name] * (name not in keys and len(arrays[name].shape) > 2)
     return io.cloud_key(stacks) if stacks else None
 
 
-def _add_stack(clouds: CloudFile, arrays: io.Arrays, name: str) -> None:
-    array, scale = _checked(arrays, name), io.as_scale(arrays.attribute("scale"))
+def _add_array(clouds: CloudFile, arrays: io.Arrays, name: str) -> None:
+    array, scale = _size_checked(arrays, name), io.as_scale(arrays.attribute("scale"))
     parts: list[slice | None] = [None]
     if len(array.shape) > 2 and 0 not in array.shape:
         _check_count(math.prod(array.shape[:-2]))
@@ -121,7 +121,7 @@ def _add_stack(clouds: CloudFile, arrays: io.Arrays, name: str) -> None:
         add_clouds(clouds, part if scale == 1 else part * np.float32(scale))
 
 
-def _checked(arrays: io.Arrays, name: str) -> io.Array:
+def _size_checked(arrays: io.Arrays, name: str) -> io.Array:
     array = arrays[name]
     if (size := math.prod(array.shape) * max(array.dtype.itemsize, 4)) > _MAX_BYTES:
         raise BadFileError(
@@ -135,7 +135,7 @@ def _check_count(count: int) -> None:
         raise BadFileError(f"{count:,} clouds, and the limit is {_MAX_CLOUDS:,}; split them")
 
 
-def _joined(files: list[Columns]) -> Columns:
+def _concatenate_columns(files: list[Columns]) -> Columns:
     """The columns that all the files have, one file after another."""
     joined = {}
     for key in set.intersection(*map(set, files)):
@@ -150,7 +150,10 @@ def _joined(files: list[Columns]) -> Columns:
 
 
 def _cloud_files(tree: io.Tree) -> dict[str, io.FilePath]:
-    """By their paths within the tree. Text beside other formats or beside folders is no cloud."""
+    """The files that hold clouds, by their paths within the tree.
+
+    Text files are skipped if there are clouds in other formats, or in subfolders beside them.
+    """
     if PurePosixPath("manifest.json") in tree.files and (tree.path / "blocks").is_dir():
         raise BadFileError("it is a run folder; export its clouds first")
     keys = [key for key in tree.files if key.suffix.lower() in io.FORMATS]
@@ -161,7 +164,7 @@ def _cloud_files(tree: io.Tree) -> dict[str, io.FilePath]:
     clouds = clouds or [key for key in keys if key.parent.parts] or keys
     if rest := sorted(set(keys) - set(clouds)):
         logger.warning(
-            f"{len(rest)} file(s) were not taken for clouds, such as {tree.files[rest[0]]}"
+            f"{len(rest)} file(s) were not read as clouds, such as {tree.files[rest[0]]}"
         )
     return {str(key): tree.files[key] for key in clouds}
 

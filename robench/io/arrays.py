@@ -67,7 +67,7 @@ class Arrays:
 
 def is_hdf5(file: FilePath) -> bool:
     with file.open("rb") as stream:
-        # A block of the user's own data, as in MATLAB's files, may come before the signature.
+        # The signature may follow a user block of a multiple of 512 bytes, as in MATLAB's files.
         return stream.read(2**16).find(_HDF5_SIGNATURE) % 512 == 0
 
 

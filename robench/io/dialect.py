@@ -11,8 +11,8 @@ from robench.io.files import BadFileError
 # In the order of preference; None is any run of white space.
 _SEPARATORS = (";", "|", None, "\t", ",")
 _NUMBER = re.compile(r"[-+]?([.,]?\d+([.,]\d+)*\.?(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
-_WHOLE = re.compile(r"[-+]?\d+", re.A)
-_GROUPED = {
+_INTEGER = re.compile(r"[-+]?\d+", re.A)
+_WITH_THOUSANDS_SEPARATORS = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
@@ -20,6 +20,10 @@ _GROUPED = {
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def is_point(cells: Sequence[str]) -> bool:
+    return sum(map(is_number, cells)) >= 3
 
 
 def cells_of(line: str, separator: str | None) -> list[str]:
@@ -32,13 +36,13 @@ def cells_of(line: str, separator: str | None) -> list[str]:
 
 
 def separator_and_width(sample: Sequence[str]) -> tuple[str | None, int]:
-    """The separator that splits most lines into one number of cells, three of them numbers."""
+    """Return the separator and column count by which the most lines have three or more numbers."""
     votes: Counter[tuple[str | None, int]] = Counter()
     for separator in _SEPARATORS:
         for line in sample:
             if separator is None or separator in line:
                 cells = cells_of(line, separator)
-                votes[separator, len(cells)] += sum(map(is_number, cells)) >= 3
+                votes[separator, len(cells)] += is_point(cells)
     if not +votes:
         raise BadFileError(
             "no line has three numbers, as x y z; if it is not a cloud, move it elsewhere"
@@ -47,9 +51,9 @@ def separator_and_width(sample: Sequence[str]) -> tuple[str | None, int]:
 
 
 def refuse_split_decimals(rows: Sequence[Sequence[str]]) -> None:
-    """`1,5,2,5,3,5` without a header is three decimals as well as six whole numbers."""
+    """Refuse rows like `1,5,2,5,3,5`, which could be three decimals or six integers."""
     if all(
-        len(row) >= 6 and all(map(_WHOLE.fullmatch, row[:6])) and "".join(row[1:6:2]).isdecimal()
+        len(row) >= 6 and all(map(_INTEGER.fullmatch, row[:6])) and "".join(row[1:6:2]).isdecimal()
         for row in rows
     ):
         raise BadFileError(
@@ -59,14 +63,15 @@ def refuse_split_decimals(rows: Sequence[Sequence[str]]) -> None:
 
 
 def number_reader(cells: Sequence[str]) -> Callable[[str], float] | None:
-    """What reads numbers written like these; None if they have no commas."""
+    """Return a parser for numbers written like these, or None if they contain no commas."""
     if not (example := next((cell for cell in cells if "," in cell), None)):
         return None
     readers = [partial(_number, mark) for mark in (",", ".")]
     fitting = [read for read in readers if _reads_all(read, cells)]
     if not fitting:
         raise BadFileError(f"it mixes decimal commas, as in {example}, and decimal points")
-    # If all are like 1,234 the two readings differ by a factor only, which scaling removes.
+    # If every number is like 1,234, the two readings differ only by a factor of 1,000, which
+    # normalising the cloud removes.
     alike = all(cell.count(",") == 1 and "." not in cell for cell in cells if cell != "0")
     if len(fitting) > 1 and not alike:
         raise BadFileError(
@@ -78,7 +83,7 @@ def number_reader(cells: Sequence[str]) -> Callable[[str], float] | None:
 
 def _number(mark: str, cell: str) -> float:
     other = "." if mark == "," else ","
-    if other in cell and not _GROUPED[mark].fullmatch(cell.strip()):
+    if other in cell and not _WITH_THOUSANDS_SEPARATORS[mark].fullmatch(cell.strip()):
         raise ValueError(cell)
     return float(cell.replace(other, "").replace(mark, "."))
 

@@ -1,4 +1,4 @@
-"""One file, on disk or inside a zip archive, and errors that name it."""
+"""Reading one file, on disk or inside a zip archive, with errors that name the file."""
 
 import zipfile
 import zlib
@@ -14,7 +14,7 @@ FilePath = Path | zipfile.Path
 
 MAX_BYTES = 2**32
 _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-# Real clouds shrink to a tenth at best.
+# This limit stops zip bombs. Real clouds compress by a factor of about 10 at most.
 _MAX_EXPANSION = 100
 _HARMLESS_BYTES = 2**28
 
@@ -90,7 +90,7 @@ def decode(data: bytes) -> str:
 
 
 def check_is_data(file: FilePath) -> None:
-    """Refuse what a failed download leaves in the place of a data file."""
+    """Refuse an empty file, a Git LFS pointer or a web page, as a failed download leaves behind."""
     if not size_of(file):
         raise BadFileError("the file is empty; fetch or write it again")
     with file.open("rb") as stream:
@@ -109,7 +109,7 @@ def check_archive(archive: zipfile.ZipFile, packed: int) -> None:
     if any(member.flag_bits & 1 for member in members):
         raise BadFileError("the archive has a password; unpack it first")
     if any(member.compress_type not in _BOUNDED_METHODS for member in members):
-        raise BadFileError("the archive is packed by another method than deflate; unpack it")
+        raise BadFileError("the archive uses a compression method other than deflate; unpack it")
     if any(not 0 <= member.header_offset < packed for member in members):
         raise zipfile.BadZipFile("its index points outside it")
     unpacked = sum(member.file_size for member in members)

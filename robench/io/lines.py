@@ -17,13 +17,13 @@ from robench.io.shape import check_count
 
 MAX_COLUMNS = 4096
 _COMMENT_MARKS = (b"#", b"//", b"%")
-_FAILED_FORMULA = re.compile(rb"#(N/A|[A-Z/0]+[!?])")
-_LONGEST_LINE = 2**20
-_SHOWN = 60
+_SPREADSHEET_ERROR = re.compile(rb"#(N/A|[A-Z/0]+[!?])")
+_MAX_LINE_LENGTH = 2**20
+_MAX_CHARACTERS_SHOWN = 60
 
 
 class Lines:
-    """The lines that are neither blank nor comments. `number` is that of the last one taken."""
+    """Iterates over the lines that are not blank or comments. `number` is the current line's."""
 
     def __init__(self, text: str) -> None:
         self.text = text.replace("\N{MINUS SIGN}", "-").encode()
@@ -37,10 +37,10 @@ class Lines:
     def _content(self) -> Iterator[str]:
         for number, line in enumerate(BytesIO(self.text), 1):
             self.number, self._line = number, line
-            if len(line) > _LONGEST_LINE:
-                raise self.error(f"is past the limit of {_LONGEST_LINE:,} characters")
+            if len(line) > _MAX_LINE_LENGTH:
+                raise self.error(f"is past the limit of {_MAX_LINE_LENGTH:,} characters")
             bare = line.strip(b' \t\n,;|"\x1a')
-            if bare.startswith(_COMMENT_MARKS) and not _FAILED_FORMULA.match(bare):
+            if bare.startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.match(bare):
                 self.comments = [*self.comments[-20:], bare.lstrip(b"#/%").decode()]
             elif bare:
                 yield line.partition(b" #")[0].rstrip(b"\n").decode()
@@ -50,20 +50,20 @@ class Lines:
 
     def error(self, problem: str) -> BadFileError:
         shown = self._line.decode().strip()
-        shown = shown[:_SHOWN] + "..." * (len(shown) > _SHOWN)
+        shown = shown[:_MAX_CHARACTERS_SHOWN] + "..." * (len(shown) > _MAX_CHARACTERS_SHOWN)
         cause = "" if self._line.endswith(b"\n") else "; the file may be cut short"
         return BadFileError(f"line {self.number}, {shown!r}, {problem}{cause}")
 
     @contextmanager
     def expecting(self, what: str) -> Iterator[None]:
-        """Blame the current line for what fails to parse."""
+        """Turn a parsing error into a message that the current line is not `what`."""
         try:
             yield
         except (ValueError, IndexError, KeyError, OverflowError):
             raise self.error(f"is not {what}") from None
 
     def take(self, count: int, what: str) -> Iterator[str]:
-        """Exactly as many lines as a header declared."""
+        """Yield exactly `count` lines, or raise an error if the file ends before that."""
         check_count(count, what)
         taken = 0
         for taken, line in enumerate(islice(self, count), 1):  # noqa: B007
@@ -84,13 +84,13 @@ class Lines:
         separator: str | None = None,
         convert: Callable[[str], float] | None = None,
     ) -> NDArray[Any]:
-        """Rows of exactly these columns: the named ones as doubles, the others passed over."""
+        """Parse rows into a structured array. Named columns become float64; None skips a column."""
         if not 0 < len(names) <= MAX_COLUMNS:
             raise BadFileError(f"it has {len(names):,} columns, not 3 to {MAX_COLUMNS:,}")
         fields = [(name or f" {at}", "f8" if name else "U1") for at, name in enumerate(names)]
         converters: Any = convert and {at: convert for at, name in enumerate(names) if name}
         with self.expecting(f"a point of {len(names)} columns"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # That there are no rows.
+            warnings.simplefilter("ignore", UserWarning)  # NumPy warns if there are no rows.
             return np.loadtxt(
                 rows,
                 fields,
@@ -103,7 +103,10 @@ class Lines:
             )
 
     def polygons(self, count: int, column: int = 0) -> tuple["array[int]", "array[int]"]:
-        """The corners and sizes of faces whose rows have, from `column`, a size and the corners."""
+        """Read `count` faces, and return all their vertex indices and the size of each face.
+
+        In each row, the face's size is in `column`, and its vertex indices follow.
+        """
         corners, sizes = array("q"), array("q")
         with self.expecting("a whole face"):
             for line in self.take(count, "faces"):
@@ -120,7 +123,7 @@ def split_header(data: bytes, last_word: bytes) -> tuple[str, memoryview | None]
 
     For a text file it gives all the text, and None.
     """
-    end = re.search(rb"(?mi)^[ \t]*" + last_word + rb"[^\r\n]*\r?\n", data[:_LONGEST_LINE])
+    end = re.search(rb"(?mi)^[ \t]*" + last_word + rb"[^\r\n]*\r?\n", data[:_MAX_LINE_LENGTH])
     if end is None or not re.search(rb"(?mi)^[ \t]*(format|data)\s+binary", data[: end.end()]):
         return decode(data), None
     return decode(data[: end.end()]), memoryview(data)[end.end() :]

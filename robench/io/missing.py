@@ -53,7 +53,7 @@ def _is_origin_real(copies: int, others: NDArray[Any]) -> bool:
         return True
     count = min(_NEIGHBOURS, len(others))
     nearest = others[np.argpartition(np.einsum("ni,ni->n", others, others), count - 1)[:count]]
-    # The mean, over these points, of how often each is stored.
+    # A CAD export may repeat every vertex. This is the mean number of copies of a nearby point.
     repeats = np.unique(nearest, axis=0, return_counts=True)[1]
-    usual = np.square(repeats).sum() / count
-    return bool(usual >= 1.5 and copies <= 3 * repeats.max())
+    mean_repeats = np.square(repeats).sum() / count
+    return bool(mean_repeats >= 1.5 and copies <= 3 * repeats.max())

@@ -1,4 +1,4 @@
-"""Cutting a mesh's polygons into triangles."""
+"""Triangulating the polygons of a mesh."""
 
 from typing import Any
 
@@ -31,15 +31,17 @@ def triangulate(points: NDArray[Any], corners: ArrayLike, sizes: ArrayLike) -> N
     first_triangles = counts.cumsum() - counts
     triangles = np.empty((counts.sum(), 3), np.int64)
     for size in np.unique(sizes[sizes >= 3]).tolist():
-        alike = np.flatnonzero(sizes == size)
-        for start in range(0, len(alike), _POLYGONS_AT_ONCE):
-            rows = alike[start : start + _POLYGONS_AT_ONCE, None]
+        same_size = np.flatnonzero(sizes == size)
+        for start in range(0, len(same_size), _POLYGONS_AT_ONCE):
+            rows = same_size[start : start + _POLYGONS_AT_ONCE, None]
             polygons = corners[starts[rows] + np.arange(size)]
-            triangles[first_triangles[rows] + np.arange(size - 2)] = _cut(points, polygons)
+            triangles[first_triangles[rows] + np.arange(size - 2)] = _triangulate_same_size(
+                points, polygons
+            )
     return triangles
 
 
-def _cut(points: NDArray[Any], polygons: NDArray[np.int64]) -> NDArray[np.int64]:
+def _triangulate_same_size(points: NDArray[Any], polygons: NDArray[np.int64]) -> NDArray[np.int64]:
     """Triangles `[P, size - 2, 3]` for polygons `[P, size]`.
 
     A fan from the first corner covers a polygon exactly unless one of its triangles faces

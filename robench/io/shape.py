@@ -9,7 +9,7 @@ from robench.io.files import BadFileError
 
 XYZ = ("x", "y", "z")
 NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
-# In one file: five times a large scan. It bounds a mesh's triangles too.
+# The most points or triangles in one file. It is five times the size of a large scan.
 MAX_POINTS = 50_000_000
 
 
@@ -22,7 +22,7 @@ class Shape(NamedTuple):
     parts: NDArray[np.int64] | None = None
 
     def take(self, rows: NDArray[Any]) -> "Shape":
-        """The cloud of these points, with their normals and parts."""
+        """Return the cloud of only these rows, with their normals and part labels."""
         normals, parts = (
             None if values is None else values[rows] for values in (self.normals, self.parts)
         )
@@ -62,7 +62,7 @@ def from_fields(records: NDArray[Any]) -> Shape:
 def are_normals(vectors: NDArray[Any]) -> bool:
     """Whether unnamed columns are normals and not colours: nearly all rows have length 1.
 
-    Missing returns have no normal, and so are not counted.
+    Rows of length 0 or NaN are ignored, as scanners write those where they measured nothing.
     """
     if vectors.shape[-1] != 3:
         return False

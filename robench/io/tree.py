@@ -1,4 +1,4 @@
-"""The files below a path, alike for a folder and a zip archive."""
+"""Listing the files of a folder or of a zip archive, through one interface."""
 
 import os
 import re
@@ -13,14 +13,14 @@ from robench.base.errors import RobenchError
 from robench.io.files import FilePath, check_archive, check_is_data, reading
 
 _MAX_FILES = 3_000_000
-_CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+_SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 _DOCUMENTS = re.compile(
     r"(read_?me[^.]*|licen[cs]e(-[^.]*)?|copying|citation|changelog|notes)(\.txt)?"
 )
 
 
 class Tree(NamedTuple):
-    """A folder, an archive or one file. `files` go by their paths within it, in sorted order."""
+    """A folder, an archive or a single file. `files` maps sorted relative paths to the files."""
 
     path: Path
     name: str
@@ -36,7 +36,10 @@ def is_zip(path: Path) -> bool:
 
 @contextmanager
 def open_tree(path: Path) -> Iterator[Tree]:
-    """The tree at a path, without clutter. A folder that holds only an archive stands for it."""
+    """List the files at a path, without hidden files, system files and documents like READMEs.
+
+    If a folder holds nothing but one zip archive, the archive's files are listed.
+    """
     if is_zip(path):
         with _archive(path) as archive:
             yield _tree_of_archive(path, archive)
@@ -55,21 +58,21 @@ def open_tree(path: Path) -> Iterator[Tree]:
         yield Tree(path, path.name, {PurePosixPath(path.name): path})
 
 
-def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The files below a folder. Linked folders count, unless they lead back up."""
-    if (real := folder.resolve()) in above:
+def walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files below a folder. Symbolic links are followed, unless they form a cycle."""
+    if (real := folder.resolve()) in ancestors:
         return
     with os.scandir(folder) as entries:
         listed = [(Path(entry.path), entry.is_dir()) for entry in entries]
     for path, is_folder in listed:
-        if not _is_clutter(path.name, is_folder):
-            yield from walk(path, (*above, real)) if is_folder else (path,)
+        if not _is_ignored(path.name, is_folder):
+            yield from walk(path, (*ancestors, real)) if is_folder else (path,)
 
 
-def _is_clutter(name: str, is_folder: bool) -> bool:
+def _is_ignored(name: str, is_folder: bool) -> bool:
     name = name.lower()
     is_document = not is_folder and _DOCUMENTS.fullmatch(name) is not None
-    return name.startswith((".", "~$")) or name in _CLUTTER or is_document
+    return name.startswith((".", "~$")) or name in _SYSTEM_FILES or is_document
 
 
 def _archive(path: Path) -> zipfile.ZipFile:
@@ -85,9 +88,9 @@ def _tree_of_archive(path: Path, archive: zipfile.ZipFile) -> Tree:
     files: dict[PurePosixPath, FilePath] = {}
     for member in archive.infolist():
         key = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
-        if member.filename.endswith(("/", "\\")) or not key.parts or _is_clutter(key.name, False):
+        if member.filename.endswith(("/", "\\")) or not key.parts or _is_ignored(key.name, False):
             continue
-        if not any(_is_clutter(folder, True) for folder in key.parent.parts):
+        if not any(_is_ignored(folder, True) for folder in key.parent.parts):
             files[key] = zipfile.Path(archive, member.filename)
     name = path.stem
     if len({key.parts[0] for key in files}) == 1 and all(key.parent.parts for key in files):

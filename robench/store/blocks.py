@@ -1,4 +1,4 @@
-"""Per-sample arrays, in HDF5 blocks under the hash of all that decides them."""
+"""Storing per-sample results in HDF5 files, `blocks/<key>/<hash of the sample ids>.h5`."""
 
 import hashlib
 import json
@@ -24,12 +24,12 @@ logger = logging.getLogger("robench")
 
 
 def key_of(*parts: object) -> str:
-    """The name of the results that these parts decide."""
+    """Hash everything that determines some results into the key that they are stored under."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
 class Store(Protocol):
-    """Where a block's work finds what is done, and leaves what it does."""
+    """The interface for reading and writing per-sample results, on disk or in memory."""
 
     def ids(self, key: str) -> list[str]: ...
 
@@ -43,37 +43,37 @@ class Store(Protocol):
 
 
 class _Index:
-    """Where one key's samples are. It takes a few bytes a sample, as a run may have many keys."""
+    """The file and row of each sample under one key. It is compact, as a run may have many keys."""
 
     def __init__(self, numbers: dict[str, int]) -> None:
         self._numbers = numbers
         self._files: list[tuple[str, bool]] = []
-        self._places = np.empty((0, 2), np.int32)
+        self._locations = np.empty((0, 2), np.int32)
 
     def add(self, file: str, ids: Sequence[str], complete: bool) -> None:
         numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in ids]
-        if lacking := len(self._numbers) - len(self._places):
-            self._places = np.pad(self._places, [(0, lacking), (0, 0)], constant_values=-1)
-        self._places[numbers] = [(len(self._files), row) for row in range(len(ids))]
+        if new_count := len(self._numbers) - len(self._locations):
+            self._locations = np.pad(self._locations, [(0, new_count), (0, 0)], constant_values=-1)
+        self._locations[numbers] = [(len(self._files), row) for row in range(len(ids))]
         self._files.append((file, complete))
 
     def find(self, ids: Sequence[str]) -> dict[str, tuple[str, bool, int]]:
-        """For each sample that is there: its file, whether that is complete, and its row."""
-        size = len(self._places)
+        """Map each stored sample to its file, whether that file is complete, and its row."""
+        size = len(self._locations)
         known = [name for name in ids if self._numbers.get(name, size) < size]
-        places = self._places[[self._numbers[name] for name in known]].tolist()
+        locations = self._locations[[self._numbers[name] for name in known]].tolist()
         return {
             name: (*self._files[file], row)
-            for name, (file, row) in zip(known, places, strict=True)
+            for name, (file, row) in zip(known, locations, strict=True)
             if file >= 0
         }
 
 
 class Blocks:
-    """Results are found by sample, so it does not matter how they were cut into blocks.
+    """The results of one run folder. They are looked up by sample id, whichever block holds them.
 
-    In a block, the table `rows` holds the ids and each column of one value a sample. Every other
-    column is a dataset of its own.
+    In a block, the table `rows` holds the ids and every column with one value per sample. Each
+    other column is a separate HDF5 dataset.
     """
 
     def __init__(self, run_folder: Path) -> None:
@@ -87,15 +87,15 @@ class Blocks:
         return list(index.find(list(self._numbers)))
 
     def missing(self, key: str, ids: Sequence[str], *, whole: bool = True) -> list[str]:
-        """The ids with no result yet. Without `whole`, an incomplete result will do."""
-        places = self._index(key).find(ids)
-        done = {name for name, (_, complete, _) in places.items() if complete or not whole}
+        """The ids that have no result yet. With `whole=False`, an incomplete result counts too."""
+        locations = self._index(key).find(ids)
+        done = {name for name, (_, complete, _) in locations.items() if complete or not whole}
         return [name for name in ids if name not in done]
 
     def write(
         self, key: str, ids: Sequence[str], columns: Mapping[str, Any], *, complete: bool = True
     ) -> None:
-        """Store one block. One that is not `complete` can be read, but is made again."""
+        """Store one block. An incomplete block can be read, but a later run computes it again."""
         arrays = {name: np.asarray(values) for name, values in {"id": ids, **columns}.items()}
         flat = {name: _encoded(array) for name, array in arrays.items() if array.ndim == 1}
         layout = [(name, array.dtype) for name, array in flat.items()]
@@ -109,10 +109,10 @@ class Blocks:
 
     def read(self, key: str, ids: Sequence[str], skip: Collection[str] = ()) -> Columns:
         """The columns for these samples, in this order. Ragged ones are padded with zeros."""
-        places = self._index(key).find(ids)
+        locations = self._index(key).find(ids)
         wanted: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for position, name in enumerate(ids):
-            file, _, row = places[name]
+            file, _, row = locations[name]
             wanted[file].append((position, row))
         pieces: dict[str, list[NDArray[Any]]] = defaultdict(list)
         for file, pairs in wanted.items():
@@ -128,9 +128,9 @@ class Blocks:
         return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
     def take(self, other: "Blocks") -> None:
-        """Copy from another run folder each block that has something which this one lacks."""
+        """Copy from another run folder every block that has a result which this folder lacks."""
         for key in (folder.name for folder in other._root.glob("*/")):
-            # The later blocks first, so that those which they replaced add nothing.
+            # Check the newest blocks first, so that the blocks which they replaced are not copied.
             wanted, taken = [], set[str]()
             for path, ids, complete in reversed(list(other._blocks_of(key))):
                 if set(self.missing(key, ids, whole=complete)) - taken:
@@ -144,19 +144,19 @@ class Blocks:
     def _index(self, key: str) -> _Index:
         if key not in self._indexes:
             index = self._indexes[key] = _Index(self._numbers)
-            # Where a sample was made again, the later block counts.
+            # If a sample was computed twice, the newer block wins.
             for path, ids, complete in self._blocks_of(key):
                 index.add(path.name, ids, complete)
         return self._indexes[key]
 
     def _blocks_of(self, key: str) -> Iterator[tuple[Path, list[str], bool]]:
-        """Each sound block with its ids and whether it is complete, the earliest first."""
+        """Yield (path, ids, complete) for each readable block of a key, the oldest first."""
         for path in sorted((self._root / key).glob("*.h5"), key=lambda p: p.stat().st_mtime_ns):
             try:
                 with h5py.File(path, "r", locking=False) as block:
                     ids, complete = block["rows"][()]["id"], bool(block.attrs["complete"])
             except (OSError, KeyError, ValueError):
-                logger.warning("%s is damaged, and counts as not done", path)
+                logger.warning("%s is damaged, so its results are treated as missing", path)
                 continue
             yield path, [name.decode() for name in ids], complete
 

@@ -1,4 +1,4 @@
-"""One command at a time works in a run folder."""
+"""Locking a run folder, so that only one command at a time writes to it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from robench.store.manifest import FILE_NAME, Manifest
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[Manifest]:
-    """Make the folder if need be, keep other commands out, and yield what it holds so far."""
+    """Create the folder if necessary, lock it, and yield its current manifest."""
     try:
         taken = f"another run is working in {folder}; choose another --out"
         lock = locks.acquire(folder / ".lock", if_taken=taken)
@@ -22,5 +22,5 @@ def claimed(folder: Path) -> Iterator[Manifest]:
 
 
 def manifest_in(folder: Path) -> Manifest:
-    """An empty one, where there is no run yet."""
+    """Read the folder's manifest, or return an empty one if the folder holds no run yet."""
     return Manifest.read(folder) if (folder / FILE_NAME).exists() else Manifest()

@@ -11,8 +11,8 @@ import h5py
 from robench.base.files import atomically
 
 
-class _Stream(io.FileIO):
-    """Keeps a failure to itself: HDF5 cannot close a file after one, and crashes at exit."""
+class _DeferredErrorFile(io.FileIO):
+    """Records a write error instead of raising it, since HDF5 would then crash at exit."""
 
     failure: OSError | None = None
 
@@ -35,8 +35,8 @@ class _Stream(io.FileIO):
 
 @contextmanager
 def new_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Yield an empty file, which takes the place of `path` if all goes well."""
-    with atomically(path) as partial, _Stream(partial, "w+") as stream:
+    """Yield an empty HDF5 file. It replaces `path` if the block raises no error."""
+    with atomically(path) as partial, _DeferredErrorFile(partial, "w+") as stream:
         try:
             with h5py.File(stream, "w") as file:
                 yield file

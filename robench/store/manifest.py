@@ -23,10 +23,11 @@ Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]*$")]
 
 
 class SampleList(BaseModel):
-    """The samples of one dataset that some cells were measured on, and their source's frame.
+    """The samples of one dataset on which some cells were evaluated.
 
-    `spec` is the registered name and options that give the data, if any do. `selection` says
-    whether `--limit` gives these samples. Formats 1 and 2 have neither.
+    `frame` is the coordinate frame of the dataset's source files. `spec` is the dataset's
+    registered name with its options, if it has one. `selection` is `limit` if `--limit` gives these
+    samples. Formats 1 and 2 have neither `spec` nor `selection`.
     """
 
     dataset: str
@@ -48,7 +49,7 @@ class SampleList(BaseModel):
 
 
 class MetricRecord(BaseModel):
-    """A metric, as far as a report needs to know it."""
+    """A metric's name, how it is aggregated over samples, and when tables show it."""
 
     name: str
     summary: Summary
@@ -56,12 +57,12 @@ class MetricRecord(BaseModel):
 
 
 class CellRecord(BaseModel):
-    """One victim, defense, attack and threat, and where its results are.
+    """One combination of victim, defense, attack and threat, and the keys of its results.
 
-    For each component, `sources` has a hash of how it was asked for, and `versions`
-    one of its code, files and options. Labels alone can be the same for different things.
-    `weights` is a hash of the victim's code and tensors, and `tensors` one of its tensors alone.
-    `observations` has the keys under which the components' files and outputs are stored.
+    Two different components can have the same label, so each also has two hashes. The one in
+    `sources` covers how the user named it, and the one in `versions` covers its code, files and
+    options. `weights` is a hash of the victim's code and tensors, and `tensors` of its tensors
+    alone. `observations` lists the keys that `robench.store.observations` uses for this cell.
     """
 
     samples: Key
@@ -108,7 +109,7 @@ class CellRecord(BaseModel):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """A later cell with the same identity is this one, made again."""
+        """What identifies the cell: a later cell with the same identity is a rerun of this one."""
         parts = self.victim, self.defense, self.attack, *sorted(self.sources.items())
         return *parts, self.threat, self.mode, self.seed, self.draws_if_random
 
@@ -117,9 +118,9 @@ class Shard(BaseModel):
     """One of `count` parts of a command. A cell's blocks are assigned to them round-robin.
 
     Attributes:
-        index: From 1.
-        block: The samples in a block.
-        starts: For each cell with work, by `place_of`, its first block's position in that order.
+        index: The number of this shard, counted from 1.
+        block: The number of samples in a block.
+        starts: Maps `place_of(cell)` to the position of the cell's first block among all blocks.
     """
 
     index: PositiveInt
@@ -135,7 +136,7 @@ class Shard(BaseModel):
         return cell.key + cell.samples
 
     def share(self, cell: CellRecord, ids: Sequence[str]) -> list[str]:
-        """Which of a cell's samples are this shard's."""
+        """Return those of a cell's samples that are assigned to this shard."""
         start = self.starts[self.place_of(cell)]
         return [
             name
@@ -145,7 +146,7 @@ class Shard(BaseModel):
 
 
 class Invocation(BaseModel):
-    """One command that worked in the folder. Each result names the one that made it by `id`."""
+    """One command that wrote to the folder. Each result stores the `id` of its command."""
 
     id: str = ""
     command: list[str]
@@ -196,10 +197,11 @@ class Manifest(BaseModel):
             partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
     def updated(self, newer: "Manifest", *, finished: bool) -> "Manifest":
-        """This manifest with a newer command's cells.
+        """Return this manifest with the cells of a newer command added.
 
-        An older cell stays unless a newer one of the same identity covers its samples. Even then
-        its results stay until the newer command has `finished` that cell without a failure.
+        An old cell is dropped only if a new cell has the same identity and all of its samples. If
+        the old cell has other results, it is also kept until the new one has `finished` without an
+        error.
         """
         lists = self.sample_lists | newer.sample_lists
         covers = {

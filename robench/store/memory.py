@@ -1,4 +1,4 @@
-"""A block's part of the store, held in memory, so that its work needs no disk."""
+"""An in-memory store, so that a worker can evaluate a block of samples without the run folder."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ class MemoryStore:
         self.written: list[tuple[str, Sequence[str], Columns, bool]] = []
 
     def fill(self, source: Store, key: str, ids: Sequence[str], *, content: bool = True) -> None:
-        """Take what the source has of these samples; without `content`, only that it has them."""
+        """Copy these samples' results from `source`. With `content=False`, copy only their ids."""
         missing = set(source.missing(key, ids))
         if held := [name for name in ids if name not in missing]:
             self._keep(key, held, source.read(key, held) if content else {})

@@ -1,7 +1,8 @@
-"""What a run folder has seen of a component beyond its code: the files it read, and its outputs.
+"""Records of the files that a component read and the logits that it gave.
 
-Both are stored as blocks. A block of files has a row for each path, and a block of outputs has a
-row for each behaviour that the same code has shown.
+They reveal a change in a component whose code is unchanged. Both are stored as blocks. A block of
+files has a row for each path. A block of logits has a row for each behaviour, which is a distinct
+output of the same code on the same clouds.
 """
 
 import json
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from robench.store.blocks import Blocks, Store
 
-# Of the logits' range. Another processor may find another nearest neighbour in a near-tie.
-_SAME_OUTPUTS = 0.01
+# The tolerance, as a fraction of the logits' range. It is wide because another processor may choose
+# another nearest neighbour when two distances are almost equal.
+_LOGIT_TOLERANCE = 0.01
 
 
 def stored_files(store: Store, key: str) -> dict[str, str]:
@@ -29,7 +31,7 @@ def store_files(store: Store, key: str, hashes: Mapping[str, str]) -> None:
 
 
 def behaviour_of(store: Store, key: str, logits: NDArray[np.float32]) -> str:
-    """The number of the stored outputs that these equal, or else the next free number."""
+    """Return the id of the stored logits that match these, or else the next unused id."""
     numbers = store.ids(key)
     stored = ((number, store.read(key, [number])["logits"][0]) for number in numbers)
     return next((n for n, other in stored if _are_close(logits, other)), str(len(numbers)))
@@ -41,7 +43,7 @@ def store_behaviour(store: Store, key: str, number: str, logits: NDArray[np.floa
 
 
 def disagreement(one: Blocks, other: Blocks, key: str) -> str:
-    """How two folders mean different things by one key, if they do."""
+    """Describe how two folders' records under one key differ, or return an empty string."""
     for name in sorted({*one.ids(key)} & {*other.ids(key)}):
         ours, theirs = one.read(key, [name]), other.read(key, [name])
         if "sha256" in ours and ours["sha256"] != theirs["sha256"]:
@@ -53,5 +55,5 @@ def disagreement(one: Blocks, other: Blocks, key: str) -> str:
 
 def _are_close(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
     finite = one[np.isfinite(one)]
-    tolerance = _SAME_OUTPUTS * np.ptp(finite) if finite.size else 0
+    tolerance = _LOGIT_TOLERANCE * np.ptp(finite) if finite.size else 0
     return one.shape == other.shape and np.allclose(one, other, 0, tolerance, equal_nan=True)

@@ -94,7 +94,7 @@ def test_list_and_describe_show_a_plugins_component(robench_cli):
         ("def robench_attacks(): return {}", "no function is marked"),
         ("@robench.hookimpl\ndef robench_attack(): return {}", "did you mean 'robench_attacks'"),
         ("@robench.hookimpl\ndef robench_attacks(): return [len]", "mapping from names"),
-        ("@robench.hookimpl\ndef robench_attacks(): return {'pgd': len}", "each bring the attack"),
+        ("@robench.hookimpl\ndef robench_attacks(): return {'pgd': len}", "each define the attack"),
         ("import missing_package", 'mine.py", line 2'),
     ],
 )

@@ -71,7 +71,7 @@ def test_two_plugins_with_one_name_are_shown_and_refused(install):
         line for line in robench_cli("list", "attacks").stdout.splitlines() if "rival" in line
     ]
     assert ["Cannot be run" in line for line in listed] == [True, True]
-    with pytest.raises(robench.RobenchError, match=r"_rival and \w+_rival each bring the attack"):
+    with pytest.raises(robench.RobenchError, match=r"_rival and \w+_rival each define the attack"):
         robench.component("attack", "installed")
     assert robench.component("attack", "pgd").label == "pgd"
 

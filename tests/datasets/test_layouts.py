@@ -107,7 +107,7 @@ def test_text_beside_the_class_folders_is_mentioned(put, tmp_path, caplog):
     put("cup/a.off", SPIKE)
     put("scan.txt", "1 2 3")
     assert files(path=tmp_path).ids == ("a",)
-    assert "not taken for clouds" in caplog.text
+    assert "not read as clouds" in caplog.text
 
 
 def test_a_stack_of_labelled_clouds(tmp_path, clouds):

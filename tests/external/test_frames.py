@@ -21,7 +21,7 @@ def clean_clouds(results):
 def test_against_a_dataset_the_points_show_the_handedness(judge, pushed):
     samples = judge(exchanged(pushed), up="y").samples()
     assert set(samples.id[samples.success]) == {"2", "3", "4", "5"}
-    with pytest.raises(robench.RobenchError, match="see --up and --mirrored"):
+    with pytest.raises(robench.RobenchError, match="check --up and --mirrored"):
         judge(exchanged(pushed), up="y", mirrored=False)
 
 

@@ -199,7 +199,7 @@ def test_labels_are_compared_by_name_where_both_have_names(judge, data, pushed):
 def test_an_export_is_not_judged_against_other_clean_clouds(judge, data, other):
     toys.run(dataset=data, limit=2).export("out.h5")
     for dataset in (other, replace(data, points=data.points * 1.01)):
-        with pytest.raises(robench.RobenchError, match="its clean cloud 0 is none of blobs's"):
+        with pytest.raises(robench.RobenchError, match="its clean cloud 0 is not in blobs"):
             judge("out.h5", dataset=dataset)
 
 
@@ -211,10 +211,10 @@ def test_queries_cannot_be_vouched_for(judge, pushed):
     ("change", "choices", "message"),
     [
         (lambda x: x[[0, 1, 1]], {}, "clouds 1 and 2 were both made from the sample '1'"),
-        (lambda x: x[:, ::-1], {}, "follow no clean cloud"),
+        (lambda x: x[:, ::-1], {}, "match no clean cloud"),
         (lambda x: np.concatenate([x[:0:-1], x[:1, ::-1]]), {"trust_order": True}, "needs the"),
         (lambda x: x * 1000, {}, r"1e\+03 times the size"),
-        (y_up, {"up": "z"}, "see --up"),
+        (y_up, {"up": "z"}, "check --up"),
         (lambda x: x[:, ::-1], {"trust_order": True}, "give --up"),
         (lambda x: x[:2], {"ids": ["5"]}, "no cloud of the sample '5'"),
         (np.copy, {"dataset": None}, "-d DATASET or --clean FILE"),

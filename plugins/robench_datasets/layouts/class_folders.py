@@ -1,4 +1,8 @@
-"""Clouds in class folders, or named by class. Folders or lists may tell test from train."""
+"""Reading clouds that are sorted into class folders, or whose file names start with the class.
+
+The splits may be given by `train` and `test` folders, or by lists of files. A key is a file's path
+relative to the dataset's folder.
+"""
 
 import logging
 import re
@@ -16,35 +20,35 @@ Keys = list[PurePosixPath]
 _CLASS_LIST = re.compile(r"(.+_)?(shape_names|class_?names|classes|categories)\.(txt|csv)", re.I)
 _SPLIT_LIST = re.compile(r"(?:(.+)_)?(test|train|val)(?:_files|_list)?\.txt", re.I)
 _LISTS = (_CLASS_LIST, _SPLIT_LIST, re.compile(r"filelist\.txt"))
-_DERIVED = re.compile(r"(.*\d)_[a-z]+")
+_DERIVED_FILE_NAME = re.compile(r"(.*\d)_[a-z]+")
 _TEXT = {".txt", ".csv", ".tsv"}
-_UNREAD_CLOUDS = {".e57", ".fbx", ".dae", ".3ds", ".vtk", ".bin"}
-_UNREAD_CLOUDS |= {".gz", ".zip", ".pkl", ".pt", ".mat", ".part", ".partial", ".crdownload"}
-_COMPANIONS = {".mtl", ".png", ".jpg", ".jpeg", ".bmp", ".json", ".md", ".pdf", ".py", ".seg"}
+_UNSUPPORTED_SUFFIXES = {".e57", ".fbx", ".dae", ".3ds", ".vtk", ".bin"}
+_UNSUPPORTED_SUFFIXES |= {".gz", ".zip", ".pkl", ".pt", ".mat", ".part", ".partial", ".crdownload"}
+_IGNORED_SUFFIXES = {".mtl", ".png", ".jpg", ".jpeg", ".bmp", ".json", ".md", ".pdf", ".py", ".seg"}
 
 logger = logging.getLogger("robench")
 
 
 def class_folders(tree: Tree, options: Options) -> Layout:
-    tree = _unwrapped(tree)
+    tree = _without_outer_folder(tree)
     keys = cloud_keys(tree)
     if not keys:
         raise RobenchError(f"{tree.path}: no cloud or mesh in it; {_formats()}")
     files = {key: files_of(tree.files[key]) for key in keys}
-    _check_the_rest(tree, keys, {str(file) for each in files.values() for file in each[1:]})
+    _check_other_files(tree, keys, {str(file) for each in files.values() for file in each[1:]})
     keys = _without_copies(tree, keys)
     named, notes = _classes_of(tree, keys, options.label)
     prefix, listing = _split_list(tree, options)
     chosen = _listed(tree, listing, keys) if listing else _in_split(tree, keys, options.split)
 
-    # From all splits, so that a class has one number in each.
+    # Collect the classes of all splits, so that a class has the same label in each.
     classes = _class_list(tree, prefix) if not options.label else ()
     classes = classes or tuple(
         sorted({Dataset.plain_name(n): n for n in sorted(named.values())}.values())
     )
     numbers = {Dataset.plain_name(name): number for number, name in enumerate(classes)}
     wanted = registry.card("datasets", options.card)["classes"] if options.card else classes
-    # Of a larger set, only the card's classes are converted.
+    # For a subset such as ModelNet10 of ModelNet40, convert only the subset's classes.
     kept = set(map(Dataset.plain_name, wanted)) if len(wanted) < len(classes) else set(numbers)
     samples, stems = [], Counter(key.stem for key in chosen)
     for key in chosen:
@@ -60,48 +64,55 @@ def class_folders(tree: Tree, options: Options) -> Layout:
     suffixes = {key.suffix.lower() for key in chosen}
     if prefix.startswith("modelnet") and suffixes == {".txt"}:
         return Layout(tree.name, classes, samples, up="y", mirrored=True, keep_first_points=True)
-    is_raw = (options.card or tree.name).lower().startswith("modelnet") and suffixes == {".off"}
-    up = "z" if is_raw else _up_axis_of_formats(tree, suffixes, options)
+    is_modelnet_meshes = (options.card or tree.name).lower().startswith(
+        "modelnet"
+    ) and suffixes == {".off"}
+    up = "z" if is_modelnet_meshes else _up_axis_of_formats(tree, suffixes, options)
     return Layout(tree.name, classes, samples, up=up, notes=notes)
 
 
 def cloud_keys(tree: Tree) -> Keys:
-    """The files that hold clouds. Text beside the class folders is taken for lists."""
+    """The files that hold clouds. Text files next to the class folders are treated as lists."""
     keys = [key for key in tree.files if key.suffix.lower() in FORMATS]
     if tree.path.is_file() and tree.path in tree.files.values():
         return keys
     keys = [key for key in keys if not _CLASS_LIST.fullmatch(key.name)]
-    deepest = max((len(_folders(key)) for key in keys), default=0)
+    deepest = max((len(_non_split_folders(key)) for key in keys), default=0)
     return [
         key
         for key in keys
-        if _folders(key)
+        if _non_split_folders(key)
         or key.suffix.lower() not in _TEXT
         or not (deepest or _SPLIT_LIST.fullmatch(key.name))
     ]
 
 
-def _unwrapped(tree: Tree) -> Tree:
-    """A folder that holds all the class folders is no class. Clouds beside it are not read."""
+def _without_outer_folder(tree: Tree) -> Tree:
+    """Descend into a single folder that holds all the class folders. Skip any clouds outside it."""
     keys = cloud_keys(tree)
-    loose = [key for key in keys if not key.parent.parts]
+    top_level = [key for key in keys if not key.parent.parts]
     nested = [key for key in keys if key.parent.parts]
     tops = {key.parts[0] for key in nested}
-    if len(tops) != 1 or split_named(top := min(tops)) or max(len(_folders(k)) for k in keys) < 2:
+    if (
+        len(tops) != 1
+        or split_named(top := min(tops))
+        or max(len(_non_split_folders(k)) for k in keys) < 2
+    ):
         return tree
-    if len(loose) >= len(nested):
+    if len(top_level) >= len(nested):
         return tree
-    _warn_of(tree, loose, f"lie beside the folder {top}, and were not read")
-    beside = {key: tree.files[key] for key in tree.files.keys() - loose if not key.parent.parts}
+    _warn_of(tree, top_level, f"lie beside the folder {top}, and were not read")
+    beside = {key: tree.files[key] for key in tree.files.keys() - top_level if not key.parent.parts}
     inside = {key.relative_to(top): file for key, file in tree.files.items() if key.parts[0] == top}
-    return _unwrapped(tree._replace(files=dict(sorted(beside.items())) | inside))
+    return _without_outer_folder(tree._replace(files=dict(sorted(beside.items())) | inside))
 
 
 def _without_copies(tree: Tree, keys: Keys) -> Keys:
-    """Leave out what repeats a folder's samples in another format, as in AdvPC's ModelNet40.
+    """Leave out files that repeat a folder's samples in another format, as in AdvPC's ModelNet40.
 
-    That is a stack of as many clouds as the folder has other files, or a file such as
-    `lamp_0028_norm.obj` that is alone of its format and is named after a sample, `lamp_0028.ply`.
+    Such a file is the only one of its format in the folder. Either it holds as many clouds as there
+    are other files, or it is named after a sample, as `lamp_0028_norm.obj` is after
+    `lamp_0028.ply`.
     """
     by_folder: dict[PurePosixPath, Keys] = defaultdict(list)
     for key in keys:
@@ -109,13 +120,13 @@ def _without_copies(tree: Tree, keys: Keys) -> Keys:
     copies = []
     for inside in by_folder.values():
         suffixes = Counter(key.suffix for key in inside)
-        odd = [key for key in inside if suffixes[key.suffix] == 1]
+        single_of_format = [key for key in inside if suffixes[key.suffix] == 1]
         stems = {key.stem for key in inside if suffixes[key.suffix] > 1}
-        for key in odd:
-            derived = _DERIVED.fullmatch(key.stem)
+        for key in single_of_format:
+            derived = _DERIVED_FILE_NAME.fullmatch(key.stem)
             if (derived and derived[1] in stems) or stack_size(tree.files[key]) == len(stems):
                 copies.append(key)
-    _warn_of(tree, copies, "were taken for copies of the samples beside them, and not read")
+    _warn_of(tree, copies, "seem to be copies of the samples beside them, and were not read")
     return sorted(set(keys) - set(copies)) if copies else keys
 
 
@@ -126,7 +137,8 @@ def _up_axis_of_formats(tree: Tree, suffixes: set[str], options: Options) -> Axi
         fixed = next(suffix for suffix, up in axes.items() if up)
         raise RobenchError(
             f"{tree.path}: its {fixed} files have {axes[fixed]} up, and its other files do not "
-            f"tell; give up={axes[fixed]} if that is true of all, or keep the formats apart"
+            f"state an up axis; give up={axes[fixed]} if that is true of all, "
+            "or keep the formats apart"
         )
     return found.pop() if len(found) == 1 else None
 
@@ -140,39 +152,41 @@ def _formats() -> str:
     return "the formats read are " + " ".join(FORMATS)
 
 
-def _folders(key: PurePosixPath) -> list[str]:
+def _non_split_folders(key: PurePosixPath) -> list[str]:
     return [name for name in key.parent.parts if not split_named(name)]
 
 
-def _check_the_rest(tree: Tree, keys: Keys, companions: set[str]) -> None:
-    """A cloud that cannot be read must not pass for a stray file."""
+def _check_other_files(tree: Tree, keys: Keys, companions: set[str]) -> None:
+    """Refuse clouds in an unsupported format, and warn about other files that are not read."""
     folders, stems = {key.parent for key in keys}, {key.with_suffix("") for key in keys}
     rest = [
         key
         for key in tree.files
         if (key.parent in folders or key.parent.parts)
-        and key.suffix.lower() not in FORMATS.keys() | _COMPANIONS
+        and key.suffix.lower() not in FORMATS.keys() | _IGNORED_SUFFIXES
         and key.with_suffix("") not in stems
         and str(tree.files[key]) not in companions
     ]
     for key in rest:
-        if key.suffix.lower() in _UNREAD_CLOUDS:
-            raise RobenchError(f"{tree.files[key]}: convert it or move it away; {_formats()}")
+        if key.suffix.lower() in _UNSUPPORTED_SUFFIXES:
+            raise RobenchError(
+                f"{tree.files[key]}: convert it or move it out of the dataset; {_formats()}"
+            )
     rest += [
         key
         for key in sorted(tree.files.keys() - set(keys))
         if key.suffix.lower() in _TEXT and not any(known.fullmatch(key.name) for known in _LISTS)
     ]
-    _warn_of(tree, rest, "were not taken for clouds")
+    _warn_of(tree, rest, "were not read as clouds")
 
 
 def _classes_of(
     tree: Tree, keys: Keys, label: str | None
 ) -> tuple[dict[PurePosixPath, str], tuple[str, ...]]:
-    """Each file's class, and a note if that rests on file names."""
+    """Each file's class, and a note for the results if the classes come from file names."""
     if label:
         return dict.fromkeys(keys, label), ()
-    folders = {key: _folders(key) for key in keys}
+    folders = {key: _non_split_folders(key) for key in keys}
     if not any(folders.values()):
         above = tree.path.resolve().parent.parts + (tree.name,) * (tree.name != keys[0].name)
         named = {key: class_named(key.stem, above) for key in keys}
@@ -180,7 +194,8 @@ def _classes_of(
     for key in keys:
         if not folders[key]:
             raise RobenchError(
-                f"{tree.files[key]}: it lies beside the class folders; move it into one, or away"
+                f"{tree.files[key]}: it lies beside the class folders; "
+                "move it into one, or out of the dataset"
             )
     return {key: folders[key][0] for key in keys}, ()
 
@@ -194,7 +209,7 @@ def _in_split(tree: Tree, keys: Keys, split: str) -> Keys:
     if "" in by_split:
         raise RobenchError(
             f"{tree.files[by_split[''][0]]}: it is in no train or test folder, as the others are; "
-            "move it into one, or away"
+            "move it into one, or out of the dataset"
         )
     if split not in by_split:
         raise RobenchError(
@@ -226,7 +241,7 @@ def _split_list(tree: Tree, options: Options) -> tuple[str, PurePosixPath | None
 
 
 def _listed(tree: Tree, listing: PurePosixPath, keys: Keys) -> Keys:
-    """Entries are only looked up among the clouds found, so a list cannot lead elsewhere."""
+    """The files that a list names. They are looked up in `keys`, so no other path can be opened."""
     by_name = defaultdict(list)
     for key in keys:
         for name in {key.stem, key.name, str(key), str(key.with_suffix(""))}:

@@ -1,4 +1,4 @@
-"""What is asked for, and the files that answer it."""
+"""The options of a stored dataset, and the description of its files that a layout returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from robench_datasets.common import StoredSplit
 
 
 class Options(NamedTuple):
-    """A dataset's options. `card` names the published dataset that the data is said to be."""
+    """A dataset's options. `card` is the registry name of the published dataset, if it is one."""
 
     split: StoredSplit = "test"
     points: int | None = None
@@ -22,7 +22,7 @@ class Options(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """One sample. `files` are all that it is read from, the cloud's own first."""
+    """One sample, and all the files that it is read from. The first file holds the points."""
 
     id: str
     label: int
@@ -35,7 +35,7 @@ def _read_only_file(sample: Sample) -> Shape:
 
 @dataclass(frozen=True)
 class Layout:
-    """The samples to convert. With `keep_first_points`, a cloud is cut and not subsampled."""
+    """The samples to read. `keep_first_points` takes the first N points instead of a random N."""
 
     name: str
     classes: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Files of many clouds beside one file of their labels, as ModelNet40-C is published."""
+"""The layout of ModelNet40-C: NPY files of many clouds each, and one file of labels."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ logger = logging.getLogger("robench")
 
 
 def file_to_read(folder: Path) -> Path | None:
-    """The file that the folder stands for. None if the folder is not in this layout."""
+    """Choose the file to read from a folder. Return None if the folder is not in this layout."""
     if not sidecars.label_file(folder):
         return None
     stacks = [file for file in sorted(folder.glob("[!.]*.npy")) if stack_size(file)]

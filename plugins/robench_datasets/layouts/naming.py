@@ -18,7 +18,8 @@ def split_named(name: str) -> str | None:
 def class_named(stem: str, folders: Sequence[str]) -> str:
     """The class of a file outside class folders: `night_stand` for `night_stand_0201`.
 
-    Its folder's name counts where the file's says nothing, or only the folder's is a known class.
+    The folder's name is used instead if the file name has no text before its first digit, or if
+    only the folder is named after a class of a published dataset.
     """
     own = re.split(r"\d", stem)[0].strip(" _-.(")
     folder = next((name for name in reversed(folders) if not split_named(name)), "")

@@ -29,7 +29,7 @@ _PART_COLUMN = 6
 
 
 def shapenet_text(tree: Tree, options: Options) -> Layout | None:
-    """None if the tree is not in this layout."""
+    """List the samples of a split. Return None if the files are not in this layout."""
     listings = tree.named(f"shuffled_{options.split}_file_list.json")
     if not listings:
         if tree.named("synsetoffset2category.txt"):
@@ -73,7 +73,7 @@ def _read(sample: Sample) -> Shape:
         lines = Lines(read_text(sample.files[1]))
         parts = lines.records(lines.take(len(cloud.points), "labels"), ["part"])["part"]
         lines.end()
-        # These count from 1 within the class.
+        # A .seg file numbers the parts from 1 within each class.
         return cloud._replace(parts=_parts(parts, range(1, end - first + 1)) + first - 1)
 
 
@@ -87,6 +87,7 @@ def _with_parts(allowed: range, file: FilePath) -> Shape:
 def _parts(numbers: NDArray[np.float64], allowed: range) -> NDArray[np.int64]:
     if not (fits := np.isin(numbers, allowed)).all():
         raise BadFileError(
-            f"part {numbers[~fits][0]:g} is outside its class's, {allowed[0]} to {allowed[-1]}"
+            f"part {numbers[~fits][0]:g} is outside the range of its class, {allowed[0]} to "
+            f"{allowed[-1]}"
         )
     return numbers.astype(np.int64)

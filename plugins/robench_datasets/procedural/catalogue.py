@@ -1,4 +1,4 @@
-"""Every class of procedural object, and the one way in which a seed becomes an object."""
+"""The classes of the `shapes` dataset, and the generation of one object from a seed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Generators of objects that are round about the z axis. Each is about one unit tall or wide."""
+"""Generators of objects with rotational symmetry about the z axis, about one unit in size.
+
+An outline is a list of (radius, height) pairs, which is revolved about the axis.
+"""
 
 import math
 from itertools import pairwise
@@ -9,14 +12,15 @@ from robench_datasets.procedural.surface import Pieces
 
 
 def bottle(rng: Random) -> Pieces:
-    radius, shoulder = rng.uniform(0.12, 0.19), rng.uniform(0.5, 0.68)
-    neck, throat = rng.uniform(0.04, 0.058), shoulder + rng.uniform(0.13, 0.22)
+    radius, shoulder_z = rng.uniform(0.12, 0.19), rng.uniform(0.5, 0.68)
+    neck, neck_z = rng.uniform(0.04, 0.058), shoulder_z + rng.uniform(0.13, 0.22)
     waist = radius * rng.choice((1, 1, rng.uniform(0.85, 0.95)))
-    side = [(radius, 0.02), (radius, 0.15), (waist, shoulder / 2 + 0.05), (radius, shoulder - 0.05)]
-    side += [(radius, shoulder + 0.05), (1.2 * neck, throat - 0.03), (1.1 * neck, throat)]
+    side = [(radius, 0.02), (radius, 0.15), (waist, shoulder_z / 2 + 0.05)]
+    side += [(radius, shoulder_z - 0.05), (radius, shoulder_z + 0.05)]
+    side += [(1.2 * neck, neck_z - 0.03), (1.1 * neck, neck_z)]
     yield "body", filled([(0.88 * radius, 0), *smoothed(side)])
     lip = rng.uniform(0.94, 0.97)
-    yield "neck", filled([(1.1 * neck, throat), (neck, lip)])
+    yield "neck", filled([(1.1 * neck, neck_z), (neck, lip)])
     yield "cap", disc(1.15 * neck, lip, 1)
 
 
@@ -43,7 +47,8 @@ def cup(rng: Random) -> Pieces:
     rim, wall = rng.uniform(0.36, 0.62), rng.uniform(0.025, 0.05)
     base = rim * rng.choice((1, rng.uniform(0.6, 0.9)))
     yield "body", vessel([(base, 0), (rim, 1)], wall)
-    reach, span, gauge = rng.uniform(0.28, 0.4), rng.uniform(0.26, 0.34), rng.uniform(0.04, 0.06)
+    reach, span = rng.uniform(0.28, 0.4), rng.uniform(0.26, 0.34)
+    thickness = rng.uniform(0.04, 0.06)
     path = []
     for joint in range(7):
         angle = math.pi * joint / 6
@@ -51,35 +56,36 @@ def cup(rng: Random) -> Pieces:
         wall_middle = base + (rim - base) * z - wall / 2
         path.append((0.0, wall_middle + reach * math.sin(angle) ** 0.7, z))
     for start, end in pairwise(path):
-        yield "handle", rod(start, end, gauge)
+        yield "handle", rod(start, end, thickness)
 
 
 def vase(rng: Random) -> Pieces:
-    belly, swell = rng.uniform(0.22, 0.46), rng.uniform(0.22, 0.62)
+    belly, belly_z = rng.uniform(0.22, 0.46), rng.uniform(0.22, 0.62)
     base, neck = belly * rng.uniform(0.4, 0.65), belly * rng.uniform(0.25, 0.55)
-    mouth, throat = neck * rng.uniform(1.3, 2.2), min(swell + rng.uniform(0.25, 0.5), 0.9)
-    side = [(base, 0), (belly, swell - 0.15), (belly, swell + 0.12), (neck, throat), (mouth, 1)]
+    mouth, neck_z = neck * rng.uniform(1.3, 2.2), min(belly_z + rng.uniform(0.25, 0.5), 0.9)
+    side = [(base, 0), (belly, belly_z - 0.15), (belly, belly_z + 0.12), (neck, neck_z), (mouth, 1)]
     yield "body", vessel(smoothed(side), rng.uniform(0.01, 0.025))
     if rng.random() < 0.3:
         yield "foot", filled([(1.25 * base, -0.06), (base, 0)])
 
 
 def lamp(rng: Random) -> Pieces:
-    is_standing = rng.random() < 0.45
-    if is_standing:
-        shade, hem, pole = rng.uniform(0.11, 0.18), rng.uniform(0.76, 0.84), 0.011
+    is_floor_lamp = rng.random() < 0.45
+    if is_floor_lamp:
+        shade, rim_z, pole = rng.uniform(0.11, 0.18), rng.uniform(0.76, 0.84), 0.011
     else:
-        shade, hem, pole = rng.uniform(0.24, 0.36), rng.uniform(0.52, 0.66), 0.02
-    crown, cloth = shade * rng.uniform(0.4, 0.85), 0.005
-    yield "shade", Lathe([(shade - cloth, hem), (shade, hem), (crown, 1), (crown - cloth, 1)])
-    foot, plinth = shade * rng.uniform(0.5, 0.75), rng.uniform(0.02, 0.05)
-    yield "base", filled([(foot, 0), (foot, plinth / 2), (pole, plinth)])
-    socket = hem + 0.25 * (1 - hem)
-    stem = [(pole, plinth), (pole, socket)]
-    if not is_standing and rng.random() < 0.6:
-        bulge = (rng.uniform(0.07, 0.15), hem * rng.uniform(0.3, 0.55))
-        stem = smoothed([stem[0], bulge, (pole, 0.85 * hem), stem[1]])
+        shade, rim_z, pole = rng.uniform(0.24, 0.36), rng.uniform(0.52, 0.66), 0.02
+    top, thickness = shade * rng.uniform(0.4, 0.85), 0.005
+    wall = [(shade - thickness, rim_z), (shade, rim_z), (top, 1), (top - thickness, 1)]
+    yield "shade", Lathe(wall)
+    foot, base_height = shade * rng.uniform(0.5, 0.75), rng.uniform(0.02, 0.05)
+    yield "base", filled([(foot, 0), (foot, base_height / 2), (pole, base_height)])
+    socket = rim_z + 0.25 * (1 - rim_z)
+    stem = [(pole, base_height), (pole, socket)]
+    if not is_floor_lamp and rng.random() < 0.6:
+        bulge = (rng.uniform(0.07, 0.15), rim_z * rng.uniform(0.3, 0.55))
+        stem = smoothed([stem[0], bulge, (pole, 0.85 * rim_z), stem[1]])
     yield "stem", filled(stem)
-    glass = 0.22 * shade
-    bulb = [(pole, socket), (glass, socket + 1.2 * glass), (glass / 2, socket + 2 * glass)]
-    yield "bulb", filled(bulb)
+    bulb = 0.22 * shade
+    outline = [(pole, socket), (bulb, socket + 1.2 * bulb), (bulb / 2, socket + 2 * bulb)]
+    yield "bulb", filled(outline)

@@ -74,8 +74,8 @@ class Surface:
         is_round = self._is_round.repeat(per_face)
         swept, sideways = 1 - rng.random((2, count))
 
-        # The area swept grows with the square of the size; this form of its inverse also holds
-        # where the size is constant.
+        # Sample by the inverse CDF of the area, which grows with the square of the size. This form
+        # of it also holds where the size is constant.
         size = np.sqrt(first**2 + swept * (last**2 - first**2))
         along = swept * (first + last) / (first + size)
         angle = 2 * np.pi * sideways[is_round]

@@ -1,1 +1,1 @@
-"""Where data lies: files, folders, zip archives and downloads."""
+"""Finding and downloading published datasets, and reading lists of classes and files."""

@@ -1,4 +1,4 @@
-"""Downloading an archive, which is checked before it takes its place."""
+"""Downloading an archive. Its checksum is verified before it gets its final name."""
 
 import sys
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class _LimitedFile(BufferedWriter):
 
 
 def download(url: str, target: Path, is_intact: Callable[[Path], bool]) -> None:
-    """It needs no lock: each process writes its own temporary file, and renames it when checked."""
+    """Download `url` to `target`. No lock is needed, as each process has its own temporary file."""
     print(f"Downloading {target.name} to {target.parent}", file=sys.stderr)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

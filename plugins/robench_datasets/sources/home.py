@@ -18,7 +18,7 @@ def data_folder() -> Path:
 
 
 def local_copy(name: str) -> Path | None:
-    """The dataset in the data folder, under any name that it is known by."""
+    """Find the dataset in the data folder, under any of its known names, or return None."""
     with reading(root := data_folder()):
         present = sorted(root.iterdir()) if root.is_dir() else []
     for known in (name, *registry.card("datasets", name)["folders"]):
@@ -29,7 +29,7 @@ def local_copy(name: str) -> Path | None:
 
 
 def home_of(name: str) -> Path:
-    """The dataset in the data folder, to which it is downloaded if it is absent."""
+    """Return the dataset's path in the data folder, after downloading it if it is not there."""
     if path := local_copy(name):
         return path
     card, root = registry.card("datasets", name), data_folder()

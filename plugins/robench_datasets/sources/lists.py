@@ -1,4 +1,4 @@
-"""Lists of classes and of files, as people save them."""
+"""Reading lists of classes and of files, in the many forms that editors and spreadsheets save."""
 
 import csv
 import json
@@ -10,7 +10,7 @@ from robench.io import BadFileError, FilePath, read_text, reading
 _MAX_BYTES = 64 * 2**20
 _SEPARATORS = "\t;|,"
 _HEADING = re.compile(r"(class(es)?|labels?|categor(y|ies))([ _]?names?)?|names?|.*:", re.I)
-_WHOLE = re.compile(r"(\d{1,18})(\.0)?", re.A)
+_INTEGER = re.compile(r"(\d{1,18})(\.0)?", re.A)
 _NUMBER_FIRST = re.compile(r"(?P<number>\d{1,9})[.:)]?\s+(?P<name>.+)")
 _NUMBER_LAST = re.compile(r"(?P<name>.+?):?\s+(?P<number>\d{1,9})")
 
@@ -34,12 +34,12 @@ def names_in_json(file: FilePath) -> list[str]:
 
 
 def class_names(file: FilePath) -> tuple[str, ...]:
-    """One class a line, perhaps with its number, or all on one line."""
+    """Read class names, which are either one on each line, perhaps numbered, or all on one line."""
     lines = lines_of(file)
     with reading(file):
         rows = [cells for cells in _rows(lines) if cells]
         if 2 * sum(len(cells) > 1 for cells in rows) > max(len(rows), 2):
-            # What stands above a table in one cell is its title.
+            # Lines with a single cell above a table are its title.
             return _from_table(list(dropwhile(lambda cells: len(cells) == 1, rows)))
         names = [", ".join(cells) for cells in rows]
         if names and _HEADING.fullmatch(names[0]):
@@ -63,18 +63,18 @@ def _rows(lines: list[str]) -> list[list[str]]:
 def _from_table(rows: list[list[str]]) -> tuple[str, ...]:
     """The column of names, in the order of a column that numbers them."""
     columns = list(zip(*rows, strict=False))
-    numbers = [cells for cells in columns if all(map(_WHOLE.fullmatch, cells[1:]))]
+    numbers = [cells for cells in columns if all(map(_INTEGER.fullmatch, cells[1:]))]
     texts = [cells for cells in columns if cells not in numbers]
     if len(columns) < 2 or not texts:
         raise BadFileError("a row lacks its name or its number; list one class a line")
     headed = [cells for cells in texts if _HEADING.fullmatch(cells[0])]
-    top = int(bool(headed) or not all(_WHOLE.fullmatch(cells[0]) for cells in numbers))
+    top = int(bool(headed) or not all(_INTEGER.fullmatch(cells[0]) for cells in numbers))
     names = (headed or texts)[0][top:]
     return next(filter(None, (_ordered(names, cells[top:]) for cells in numbers)), names)
 
 
 def _by_number(lines: list[str]) -> tuple[str, ...]:
-    """`0 chair` and `chair 0` are numbered; `type 1`, `type 2` are names."""
+    """Sort lines like `0 chair` or `chair 0` by number. Lines like `type 1`, `type 2` are names."""
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
         found = [match for line in lines if (match := pattern.fullmatch(line))]
         names = tuple(match["name"] for match in found)

@@ -23,7 +23,7 @@ _MISSING_OR_DAMAGED = (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZip
 
 
 def read(path: Path, split: str) -> StoredClouds | None:
-    """The split, if a folder or a zip archive holds exactly the source's files of it."""
+    """Read a split. Return None unless the folder or archive has exactly the published files."""
     card = registry.card("datasets", NAME)
     if split not in card["splits"]:
         return None
@@ -56,7 +56,7 @@ def read(path: Path, split: str) -> StoredClouds | None:
 
 
 def is_intact(archive: Path) -> bool:
-    """Whether it holds both splits."""
+    """Whether the archive holds both splits, with the right checksums."""
     return all(read(archive, split) for split in ("test", "train"))
 
 
@@ -83,7 +83,10 @@ def _opener(path: Path, first: str) -> Iterator[Callable[[str], IO[bytes]]]:
 
 
 def _rounded(points: np.ndarray, split: str) -> np.ndarray:
-    """As they were for the shipped weights and leaderboards, whose fingerprints depend on it."""
+    """Round to float16 or int8, like the data behind the shipped weights and leaderboards.
+
+    The dataset fingerprints in those leaderboards depend on this rounding.
+    """
     if split == "test":
         return points.astype(np.float16).astype(np.float32)
     return np.round(points * _INT8_STEPS).astype(np.int8) * np.float32(1 / _INT8_STEPS)

@@ -1,4 +1,4 @@
-"""Converted data, kept until its sources, its options or the code that made it change."""
+"""A disk cache of converted datasets. An entry expires when its files, options or code change."""
 
 import hashlib
 import json
@@ -19,8 +19,8 @@ import robench.io
 from robench.io import FilePath, atomically, reading
 from robench_datasets.stored.clouds import StoredClouds
 
-_DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
-# They decide which points are drawn from a mesh.
+_MISSING_OR_DAMAGED = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
+# The versions of these libraries affect which points are sampled from a mesh.
 _LIBRARIES = ("trimesh", "mapbox-earcut")
 
 logger = logging.getLogger("robench")
@@ -29,12 +29,12 @@ logger = logging.getLogger("robench")
 def cached(
     key: object, facts: object, sources: Iterable[FilePath], make: Callable[[], StoredClouds]
 ) -> StoredClouds:
-    """One entry for each `key`, replaced when the source files or `facts` about them change."""
+    """Return the cached result of `make`, or call it if `sources` or `facts` have changed."""
     folder = Path(os.environ.get("ROBENCH_CACHE") or user_cache_path("robench")).expanduser()
     entry = folder / "datasets" / f"{_digest(key)[:32]}.npz"
     stamp = _digest([_code_digest(), facts, *map(_stamp, sources)])
     # An entry that is missing or damaged is simply made again.
-    with suppress(*_DAMAGE), entry.open("rb") as file, np.load(file) as stored:
+    with suppress(*_MISSING_OR_DAMAGED), entry.open("rb") as file, np.load(file) as stored:
         if stored["stamp"] == stamp:
             return _contents(stored)
     contents = make()

@@ -16,11 +16,11 @@ _PER_SAMPLE = ("points", "labels", "ids", "normals", "parts")
 
 @dataclass(frozen=True, eq=False)
 class StoredClouds:
-    """What one or more files hold. `up` and `mirrored` are None where they do not tell.
+    """The contents of one or more files. `up` and `mirrored` are None if no file states them.
 
-    Clouds that were converted are already cut to size and normalised; only they have a `scale`.
-    `checksums` has one for each file that may be a published one. `keep_all_points` is set
-    where the first points of a cloud are not a fair sample of it.
+    `scale` is set only if the clouds have already been subsampled and normalised. `checksums` has
+    an entry for each file that may belong to a published dataset. `keep_all_points` is set if the
+    first points of a cloud are not a uniform sample of it.
     """
 
     name: str

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Three times what rounding to int8, the coarsest storage in use, does to a radius.
+# This is three times the error in a radius that rounding to int8 causes.
 _TOLERANCE = 0.02
 
 

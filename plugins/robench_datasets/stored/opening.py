@@ -1,4 +1,4 @@
-"""From a path to its contents, whatever the layout."""
+"""Detecting the layout of a file, folder or archive, and reading its clouds."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,15 +30,17 @@ Picker = Callable[[Tree], tuple[list[FilePath], str]]
 
 
 def contents_at(path: Path, options: Options, pick: Picker | None = None) -> StoredClouds:
-    """`pick` chooses and names the HDF5 files of a folder or archive with several datasets."""
+    """Read the clouds at a path. If it holds several datasets, `pick` selects and names one."""
     with reading(path):
         _check_exists(path)
         pick = pick if path.is_dir() or is_zip(path) else None
         if not pick and (contents := _stacks_at(path, options)):
             return contents
         with open_tree(path) as tree:
-            files, name = pick(tree) if pick else (_series_in(tree, options), "")
-            contents = _series(tree, files, options) if files else _converted(tree, options)
+            files, name = pick(tree) if pick else (_hdf5_series_in(tree, options), "")
+            contents = (
+                _read_hdf5_series(tree, files, options) if files else _converted(tree, options)
+            )
             return replace(contents, name=name or contents.name)
 
 
@@ -52,7 +54,7 @@ def _check_exists(path: Path) -> None:
 
 
 def _stacks_at(path: Path, options: Options) -> StoredClouds | None:
-    """Arrays of many clouds, which need no conversion. None if the path has none."""
+    """Read arrays `[samples, N, 3]`, which need no conversion. Return None if the path has none."""
     if path.is_dir():
         if stack := modelnet40_c.file_to_read(path):
             return read_stack(stack, options)
@@ -65,7 +67,7 @@ def _stacks_at(path: Path, options: Options) -> StoredClouds | None:
     return read_stack(path, options) if is_stack else None
 
 
-def _series_in(tree: Tree, options: Options) -> list[FilePath]:
+def _hdf5_series_in(tree: Tree, options: Options) -> list[FilePath]:
     """The split's files, if the tree's clouds are one folder of labelled HDF5 files."""
     keys = [key for key in tree.files if key.suffix.lower() in HDF5_SUFFIXES]
     if {key.suffix.lower() for key in cloud_keys(tree)} - {".txt", *HDF5_SUFFIXES}:
@@ -76,7 +78,7 @@ def _series_in(tree: Tree, options: Options) -> list[FilePath]:
     return series.files_of(found, options.split)
 
 
-def _series(tree: Tree, files: list[FilePath], options: Options) -> StoredClouds:
+def _read_hdf5_series(tree: Tree, files: list[FilePath], options: Options) -> StoredClouds:
     read_all = partial(series.read_series, files, options)
     if not is_zip(tree.path):
         return read_all()

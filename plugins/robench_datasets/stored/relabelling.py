@@ -1,4 +1,4 @@
-"""Giving data the classes of the published dataset that it is said to be."""
+"""Mapping the labels of stored files to the classes of a published dataset, such as ModelNet10."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,18 +17,18 @@ def part_names(card: dict[str, Any]) -> tuple[str, ...]:
 
 
 def relabelled(contents: StoredClouds, name: str, path: Path) -> StoredClouds:
-    """The samples of the card's classes, labelled in the card's order."""
+    """Keep the samples in the classes of the dataset `name`, and number the classes as it does."""
     card = registry.card("datasets", name)
     wanted = tuple(card["classes"])
-    whole = tuple(registry.card("datasets", card.get("subset_of", name))["classes"])
+    all_classes = tuple(registry.card("datasets", card.get("subset_of", name))["classes"])
     highest = contents.labels.max()
-    stored = contents.classes or (wanted if highest < len(wanted) else whole)
+    stored = contents.classes or (wanted if highest < len(wanted) else all_classes)
     if highest >= len(stored):
         raise RobenchError(
             f"{path}: label {highest} is not one of {card['title']}'s; "
-            "open other data by its plain path"
+            "to open other data, give only its path"
         )
-    _check_classes(stored, whole, name, path)
+    _check_classes(stored, all_classes, name, path)
 
     numbers = {Dataset.plain_name(each): number for number, each in enumerate(wanted)}
     matched = np.array([numbers.get(Dataset.plain_name(each), -1) for each in stored])
@@ -47,11 +47,13 @@ def relabelled(contents: StoredClouds, name: str, path: Path) -> StoredClouds:
     return replace(contents.take(np.flatnonzero(labels >= 0)), name=f"{name}-of-{contents.name}")
 
 
-def _check_classes(stored: tuple[str, ...], whole: tuple[str, ...], name: str, path: Path) -> None:
-    allowed = set(map(Dataset.plain_name, whole))
-    if odd := [each for each in stored if Dataset.plain_name(each) not in allowed]:
+def _check_classes(
+    stored: tuple[str, ...], all_classes: tuple[str, ...], name: str, path: Path
+) -> None:
+    allowed = set(map(Dataset.plain_name, all_classes))
+    if unknown := [each for each in stored if Dataset.plain_name(each) not in allowed]:
         raise RobenchError(
-            f"{path}: it has the class '{min(odd)}', so it is not {name}; open it by its plain path"
+            f"{path}: it has the class '{min(unknown)}', so it is not {name}; give only its path"
         )
     for other in registry.names("datasets"):
         card = registry.card("datasets", other)

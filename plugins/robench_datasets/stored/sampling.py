@@ -6,7 +6,7 @@ from robench.io import BadFileError, Shape
 
 
 def from_mesh(mesh: Shape, size: int, seed: int) -> Shape:
-    """Points spread by area, each with its face's normal."""
+    """Sample points uniformly on the surface, each with the normal of its face."""
     import trimesh
 
     # The library's tolerances are absolute, so it is given the mesh at size 1.
@@ -21,7 +21,7 @@ def from_mesh(mesh: Shape, size: int, seed: int) -> Shape:
 
 
 def from_cloud(cloud: Shape, size: int, seed: int | None) -> Shape:
-    """At most `size` points: a random choice, as scans are ordered, or with no seed the first."""
+    """Keep at most `size` points. They are chosen at random, or with no seed are the first ones."""
     rows = np.arange(min(size, len(cloud.points)))
     if seed is not None and len(cloud.points) > size:
         rows = np.random.default_rng(seed).choice(len(cloud.points), size, replace=False)

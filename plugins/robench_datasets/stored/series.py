@@ -1,4 +1,4 @@
-"""A folder's HDF5 files, read as one series."""
+"""Reading numbered HDF5 files, such as `ply_data_test0.h5` and `ply_data_test1.h5`, as one set."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,13 +20,13 @@ def holds_hdf5(path: Path) -> bool:
 
 
 def hdf5_files(folder: Path) -> list[FilePath]:
-    # Archives made on macOS put a hidden twin, `._NAME`, beside each file.
+    # Skip hidden files: archives made on macOS have a file `._NAME` beside each real one.
     named = (file for file in folder.glob("[!.]*") if file.suffix.lower() in HDF5_SUFFIXES)
     return [file for file in sorted(named) if file.is_file()]
 
 
 def are_series(found: list[FilePath]) -> bool:
-    """Whether they hold labelled clouds, and not one cloud each."""
+    """Whether the files hold many labelled clouds each, rather than one cloud each."""
     return bool(found) and not holds_one_cloud(min(found, key=size_of))
 
 
@@ -36,12 +36,14 @@ def files_of(found: list[FilePath], split: str) -> list[FilePath]:
     files = [file for file in found if _split_of(file) == split]
     if not files and any(map(_split_of, found)):
         raise RobenchError(
-            f"{folder}: no file of the {split} split among {_some(found)}; "
+            f"{folder}: no file of the {split} split among {_first_names(found)}; "
             "choose another split, or name one file"
         )
     files = files or found
     if len({_series_name(file) for file in files}) > 1:
-        raise RobenchError(f"{folder}: {_some(files)} are not one numbered series; name one file")
+        raise RobenchError(
+            f"{folder}: {_first_names(files)} are not one numbered series; name one file"
+        )
     for listing in (f"{split}_files.txt", f"{split}_hdf5_file_list.txt"):
         _check_complete(folder / listing, files)
     return sorted(files, key=lambda file: (len(file.stem), file.name))
@@ -73,7 +75,7 @@ def _split_of(file: FilePath) -> str | None:
 
 
 def _check_complete(listing: FilePath, files: list[FilePath]) -> None:
-    """A half-copied split would otherwise pass for the whole."""
+    """Refuse a split if a listed file is missing, as after an interrupted copy."""
     if missing := sorted(set(listed_files(listing)) - {file.name for file in files}):
         raise RobenchError(
             f"{listing}: it lists {missing[0]}, which is not in the folder; "
@@ -81,6 +83,6 @@ def _check_complete(listing: FilePath, files: list[FilePath]) -> None:
         )
 
 
-def _some(files: list[FilePath]) -> str:
+def _first_names(files: list[FilePath]) -> str:
     names = ", ".join(file.name for file in files[:_MAX_NAMES_SHOWN])
     return names + (", ..." if len(files) > _MAX_NAMES_SHOWN else "")

@@ -22,7 +22,7 @@ _MAX_ID_LENGTH = 256
 
 
 def holds_one_cloud(path: FilePath, split: str = "test") -> bool:
-    """Whether an array file holds a single cloud, and so is no stack."""
+    """Whether an array file holds a single cloud rather than a stack of clouds."""
     with suppress(RobenchError), io.reading(path), io.open_arrays(path) as file:
         array = file[_points_key(file, split)]
         if len(array.shape) == 3 and not array.dtype.names:
@@ -80,10 +80,12 @@ def _read(file: Arrays, key: str, *shapes: tuple[int, ...]) -> NDArray[Any]:
     if array.shape not in shapes:
         raise BadFileError(f"`{key}` has shape {list(array.shape)}, not {list(shapes[0])}")
     if array.dtype.itemsize > 4 * _MAX_ID_LENGTH:
-        raise BadFileError(
-            f"`{key}` is too wide; store names of at most {_MAX_ID_LENGTH} characters"
-        )
+        raise _too_wide(key)
     return array.read().reshape(shapes[0])
+
+
+def _too_wide(key: str) -> BadFileError:
+    return BadFileError(f"`{key}` is too wide; store names of at most {_MAX_ID_LENGTH} characters")
 
 
 def _read_column(file: Arrays, key: str, count: int) -> NDArray[Any]:
@@ -129,7 +131,7 @@ def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
 def _labels_and_classes(
     file: Arrays, path: FilePath, options: Options, count: int
 ) -> tuple[NDArray[np.int64], tuple[str, ...], tuple[str, ...]]:
-    """The labels, the class names, and a note if the class rests on the file's name."""
+    """The labels, the class names, and a note if the class comes from the file's name."""
     folder = io.folder_of(path)
     if options.label:
         return np.zeros(count, np.int64), (options.label,), ()
@@ -151,7 +153,7 @@ def _labels_and_classes(
     if labels.dtype.kind in "SUO":
         names, labels = np.unique(as_texts(labels), return_inverse=True)
         return labels, as_texts(names), ()
-    classes, source = as_texts(_stated(file, path, "classes")), "`classes`"
+    classes, source = as_texts(_metadata(file, path, "classes")), "`classes`"
     if not classes:
         classes, source = sidecars.class_names(folder), sidecars.CLASS_LIST
     labels = as_indices(labels, "label")
@@ -171,14 +173,12 @@ def _ids(file: Arrays, path: FilePath, count: int) -> NDArray[np.str_] | None:
     key = "ids" if "id" not in file and not _is_hdf5(path) else "id"
     ids = as_texts(_read_column(file, key, count)) if key in file else None
     if ids and max(map(len, ids)) > _MAX_ID_LENGTH:
-        raise BadFileError(
-            f"`{key}` is too wide; store names of at most {_MAX_ID_LENGTH} characters"
-        )
+        raise _too_wide(key)
     names = ids or sidecars.sample_names(path, count)
     return None if names is None else np.array(names, np.str_)
 
 
-def _stated(file: Arrays, path: FilePath, key: str) -> Any:
+def _metadata(file: Arrays, path: FilePath, key: str) -> Any:
     """An attribute of an HDF5 file. An NPZ file, which has no attributes, uses an array."""
     return file[key].read() if key in file and not _is_hdf5(path) else file.attribute(key)
 
@@ -199,8 +199,8 @@ def _check_names(names: tuple[str, ...], source: str, numbers: NDArray[np.int64]
 def _frame(
     file: Arrays, path: FilePath, classes: tuple[str, ...], split: str
 ) -> tuple[Axis | None, bool | None]:
-    """The up axis and whether the clouds are mirrored; None for what the file does not tell."""
-    if frame := io.as_frame(_stated(file, path, "up"), _stated(file, path, "mirrored")):
+    """The up axis, and whether the clouds are mirrored. Each is None if it is unknown."""
+    if frame := io.as_frame(_metadata(file, path, "up"), _metadata(file, path, "mirrored")):
         return frame.up, frame.mirrored
     if file.attribute("classes") is not None:
         return "z", None
@@ -210,12 +210,13 @@ def _frame(
         return "y", True
     if not (_is_hdf5(path) and path.name.lower().startswith(PAPERS_PREFIX)):
         return None, None
-    # ShapeNet-part's files have the same names, and so have users' own, made by PointNet's script.
+    # ShapeNet-part's files, and those that users make with PointNet's script, have the same names.
+    # So only ModelNet's classes, without part labels, mean that the clouds are mirrored.
     return "y", "pid" not in file and (not classes or registry.mirrored_when_y_up(classes))
 
 
 def _md5(path: FilePath) -> str:
-    """Public loaders list MD5 sums for the papers' files."""
+    """The file's MD5 sum, which is the checksum that public data loaders list for ModelNet40."""
     digest = hashlib.md5(usedforsecurity=False)
     with path.open("rb") as stream:
         while chunk := stream.read(2**20):

@@ -59,7 +59,7 @@ def cloud_key(keys: Collection[str]) -> str:
 
 
 def check_channels(array: Array | NDArray[Any]) -> None:
-    """Refuse, before it is read, an array of which neither last axis can hold x, y and z."""
+    """Refuse an array unless one of its last two axes can hold x, y and z. No data is read."""
     if array.dtype.kind not in "iuf":
         raise BadFileError(f"it holds {array.dtype}; store plain numbers")
     channels = array.shape[-2] if array.shape[-1] > _MAX_CHANNELS else array.shape[-1]

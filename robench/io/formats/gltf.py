@@ -45,7 +45,7 @@ def read(file: FilePath) -> Shape:
         for edge in loaded["graph"]:
             graph.update(**edge)
         nodes = [graph[node] for node in graph.nodes_geometry]
-        return _joined([(matrix, loaded["geometry"][name]) for matrix, name in nodes])
+        return _merge_meshes([(matrix, loaded["geometry"][name]) for matrix, name in nodes])
 
 
 def companions(file: FilePath) -> list[FilePath]:
@@ -80,7 +80,7 @@ def _buffer_files(file: FilePath, document: dict[str, Any]) -> dict[str, FilePat
 
 
 def _check_supported(document: dict[str, Any]) -> None:
-    """Refuse the features for which trimesh gives other points than the file means."""
+    """Refuse the glTF features that trimesh would read incorrectly."""
     names = document.get("extensionsRequired", [])
     names += [name for name in document.get("extensionsUsed", ()) if "instancing" in name]
     features = list(filter(_GEOMETRY_EXTENSION.search, names))
@@ -98,7 +98,7 @@ def _check_supported(document: dict[str, Any]) -> None:
         raise BadFileError(f"it uses {features[0]}; export it as plain, uncompressed triangles")
 
 
-def _joined(parts: list[tuple[np.ndarray, dict[str, Any]]]) -> Shape:
+def _merge_meshes(parts: list[tuple[np.ndarray, dict[str, Any]]]) -> Shape:
     """The scene's meshes as one, or if it has none, its points. Lines are left out."""
     meshes = [(matrix, part) for matrix, part in parts if "faces" in part]
     parts = meshes or [(matrix, part) for matrix, part in parts if "entities" not in part]

@@ -1,7 +1,7 @@
 """Wavefront OBJ: its vertices and faces. Materials and textures are never opened.
 
-trimesh's reader is not used: it returns concave faces already cut into fans, and counts negative
-indices from the file's last vertex rather than from the latest.
+trimesh's reader is not used: its fan triangulation is wrong for concave faces, and it counts
+negative indices from the end of the file rather than from the current line.
 """
 
 from array import array

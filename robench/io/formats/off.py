@@ -1,6 +1,6 @@
-"""OFF, also with the counts glued to the header, as in ModelNet40.
+"""OFF, including ModelNet40's files that have the counts on the same line as `OFF`.
 
-trimesh's reader is not used, as it returns concave faces already cut into fans.
+trimesh's reader is not used, as its fan triangulation is wrong for concave faces.
 """
 
 import re

@@ -15,7 +15,7 @@ SUFFIXES = (".pcd",)
 
 _USED_FIELDS = {*XYZ, *NORMAL_NAMES[0], *NORMAL_NAMES[1]}
 _MAX_HEADER_LINES = 20
-# LZF's longest reference gives 264 bytes for 3.
+# LZF compresses by a factor of at most 88: a reference of 3 bytes expands to 264.
 _MAX_EXPANSION = 88
 
 
@@ -35,7 +35,7 @@ def read(file: FilePath) -> Shape:
         ) from None
     check_count(header.points)
     if body is None:
-        # As doubles, whatever the header says: map coordinates have more digits than a float.
+        # Read as float64 whatever the header says, as geographic coordinates need the precision.
         names = [name if name in _USED_FIELDS else None for name in record.names]
         records = lines.records(lines.take(header.points, "points"), names)
         lines.end()

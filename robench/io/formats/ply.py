@@ -52,7 +52,7 @@ def write(points: NDArray[np.float32]) -> bytes:
 
 
 def _header(lines: Lines) -> str:
-    """The header without comments, capitals and stray spaces, at which plyfile may stop."""
+    """Read the header, and remove the comments, capitals and extra spaces that plyfile rejects."""
     kept: list[str] = []
     for line in lines:
         words = line.lower().split()
@@ -80,7 +80,7 @@ def _from_binary(stream: IO[bytes]) -> Shape:
 
 
 def _read_uniform(stream: IO[bytes], corners: int) -> PlyData | None:
-    """Read all faces at once, which is many times faster. None unless all have this size."""
+    """Read all faces at once, which is much faster. Return None if one has another size."""
     lengths = dict.fromkeys(_CORNERS, corners) | {"texcoord": 2 * corners}
     stream.seek(0)
     try:
@@ -90,7 +90,7 @@ def _read_uniform(stream: IO[bytes], corners: int) -> PlyData | None:
 
 
 def _from_text(header: str, lines: Lines, counts: dict[str, int]) -> Shape:
-    # As doubles, whatever the header says: map coordinates have more digits than a float.
+    # Read as float64 whatever the header says, as geographic coordinates need the precision.
     header = re.sub(r"property float(32)? ", "property double ", header)
     elements = PlyData.read(StringIO(_ELEMENT.sub(r"element \1 0", header))).elements
     lists = {

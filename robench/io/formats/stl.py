@@ -29,7 +29,7 @@ def read(file: FilePath) -> Shape:
 
 
 def _checked(data: bytes) -> tuple[bytes, int]:
-    """The data as trimesh takes it, and the number of triangles that it must give."""
+    """Check that the file is complete. Return the bytes for trimesh, and the triangle count."""
     declared = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
     size = _HEADER_BYTES + _TRIANGLE_BYTES * declared
     # Some binary files begin with "solid" too; only they have zero bytes after it.

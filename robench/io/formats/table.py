@@ -41,9 +41,10 @@ def read_columns(file: FilePath, extra: Columns | None = None) -> NDArray[Any]:
     sample = list(islice(lines, _SAMPLE_LINES))
     separator, width = dialect.separator_and_width(sample)
     split = [dialect.cells_of(line, separator) for line in sample]
-    rows = [cells for cells in split if len(cells) == width and _is_point(cells)]
-    # Among whole numbers, 0 1 2 is a point like any other.
-    if _numbers_columns(rows[0]) and any("." in cell for row in rows for cell in row):
+    rows = [cells for cells in split if len(cells) == width and dialect.is_point(cells)]
+    # A first row of 0 1 2 is a header only if the other rows have decimals. Otherwise it is a
+    # point.
+    if _is_numeric_header(rows[0]) and any("." in cell for row in rows for cell in row):
         del rows[0]
     top = split.index(rows[0])
 
@@ -58,7 +59,7 @@ def read_columns(file: FilePath, extra: Columns | None = None) -> NDArray[Any]:
     columns |= extra or {}
 
     lines.rewind()
-    declared = _pass_heading(lines, top, separator, width)
+    declared = _skip_header(lines, top, separator, width)
     names = [columns.get(at) for at in range(width)]
     records = lines.records(iter(lines), names, separator, convert)
     if declared not in (None, len(records)):
@@ -73,22 +74,18 @@ def read_columns(file: FilePath, extra: Columns | None = None) -> NDArray[Any]:
     return records
 
 
-def _is_point(cells: Sequence[str]) -> bool:
-    return sum(map(dialect.is_number, cells)) >= 3
-
-
-def _numbers_columns(cells: Sequence[str]) -> bool:
-    """Whether it is the header that pandas gives unnamed columns: 0, 1, 2."""
+def _is_numeric_header(cells: Sequence[str]) -> bool:
+    """Whether the row is the header that pandas writes for unnamed columns: 0, 1, 2."""
     named = [cell for cell in cells if cell]
     return len(named) >= 3 and named == [str(at) for at in range(len(named))]
 
 
-def _pass_heading(lines: Lines, count: int, separator: str | None, width: int) -> int | None:
-    """Take the titles and the header, and return the number of points if that is among them."""
+def _skip_header(lines: Lines, count: int, separator: str | None, width: int) -> int | None:
+    """Skip the lines above the first point. Return the number of points, if they state it."""
     declared = None
     for line in islice(lines, count):
         cells = dialect.cells_of(line, separator)
-        if _numbers_columns(cells):
+        if _is_numeric_header(cells):
             continue
         if found := _COUNT.fullmatch(line):
             declared = int(found[1])
@@ -98,7 +95,7 @@ def _pass_heading(lines: Lines, count: int, separator: str | None, width: int) -
 
 
 def _is_damaged_point(cells: Sequence[str], width: int) -> bool:
-    """Whether a line above the points is too much like one to pass for a title."""
+    """Whether a line above the first point looks more like a damaged point than like a title."""
     numbers = [cell for cell in cells if dialect.is_number(cell)]
     if not numbers or 2 * len(numbers) < len(cells):
         return False
@@ -110,7 +107,7 @@ def _named_columns(headings: Sequence[str], separator: str | None, width: int) -
     for heading in headings:
         plain = _UNIT.sub("", heading.lower())
         for cells in (dialect.cells_of(plain, separator), re.split(r"[\s,;]+", plain.strip())):
-            names = _usual_names(cells)
+            names = _standard_names(cells)
             # R leaves the column of row names without a heading, and quotes the others.
             shift = int('"' in heading and len(names) == width - 1)
             if set(XYZ) <= set(names) and len(names) + shift == width:
@@ -123,25 +120,29 @@ def _named_columns(headings: Sequence[str], separator: str | None, width: int) -
     return {}
 
 
-def _usual_names(cells: Sequence[str]) -> list[str]:
+def _standard_names(cells: Sequence[str]) -> list[str]:
     names = [_AFFIX.sub("", cell) for cell in cells]
     aliases = {alias: name for alias, name in _ALIASES.items() if name not in names}
     return [aliases.get(name, name) for name in names]
 
 
 def _likely_columns(rows: Rows, width: int) -> Columns:
-    """The first three columns of numbers side by side, but for one that counts the rows."""
+    """Without a header, use the first three adjacent numeric columns, after any row numbers."""
     tally = Counter(at for row in rows for at, cell in enumerate(row) if dialect.is_number(cell))
     numeric = {at for at, count in tally.items() if 2 * count > len(rows)}
     start = next((at for at in range(width) if {at, at + 1, at + 2} <= numeric), None)
     if start is None:
-        raise BadFileError("no three columns side by side are numbers; head them x, y and z")
-    is_numbered = start + 3 in numeric and _counts_rows([row[start : start + 2] for row in rows])
+        raise BadFileError(
+            "it has no three adjacent columns of numbers; add a header with x, y and z"
+        )
+    is_numbered = start + 3 in numeric and _is_row_number_column(
+        [row[start : start + 2] for row in rows]
+    )
     return dict(enumerate((_ROW_NUMBER, *XYZ) if is_numbered else XYZ, start))
 
 
-def _counts_rows(pairs: Rows) -> bool:
-    """Whole numbers that rise: by one, or by any steps if the next column has fractions."""
+def _is_row_number_column(pairs: Rows) -> bool:
+    """Whether the first column holds integers that rise by 1, or that rise beside decimals."""
     if len(pairs) < 3 or not all(first.isdecimal() for first, _ in pairs):
         return False
     steps = np.diff([float(first) for first, _ in pairs])
