@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 LINTERS = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
+IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile"]
 
 
 def install(extra: str = "") -> None:
@@ -69,7 +70,7 @@ def main(arguments: list[str]) -> int:
         return 0
     if arguments[:1] == ["test"]:
         install("test")
-        return call("pytest", *arguments[1:], cwd=ROOT)
+        return call("pytest", *IN_PARALLEL, *arguments[1:], cwd=ROOT)
     if arguments == ["lint"]:
         install("lint")
         return max(call(*linter, cwd=ROOT) for linter in LINTERS)

@@ -6,6 +6,10 @@ import pytest
 
 import robench  # noqa: F401 (it sets OpenMP up, which must come before torch)
 
+# Parallel test processes share the cores. The tests of threading set their own thread counts.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 

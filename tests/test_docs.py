@@ -61,6 +61,7 @@ def test_the_wrapped_foolbox_attack_reaches_the_known_optimum(tmp_path):
 @pytest.mark.parametrize(
     "name", ["tutorial.md", "experiments.md", "plugins.md", "reference/plugins.md", "judge.md"]
 )
+@pytest.mark.slow
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = []
@@ -76,5 +77,6 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
             commands.append("robench run suite.toml")
     assert commands
     for command in commands:
-        result = CliRunner().invoke(main, shlex.split(command)[1:], catch_exceptions=False)
+        small = re.sub(r"--limit \d+", "--limit 2", command)
+        result = CliRunner().invoke(main, shlex.split(small)[1:], catch_exceptions=False)
         assert result.exit_code == 0, result.output

@@ -46,6 +46,7 @@ def python(built, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_source_file(built):
     _, held, files = built
     expected = {name.removeprefix("plugins/") for name in files}
@@ -53,6 +54,7 @@ def test_the_wheel_holds_every_source_file(built):
     assert all(name.startswith("robench") for name in held)
 
 
+@pytest.mark.slow
 def test_it_runs_in_an_empty_folder(built, python):
     output = python("robench run --limit 1")
     assert "shapes (synthetic)" in output
@@ -60,6 +62,7 @@ def test_it_runs_in_an_empty_folder(built, python):
     assert list(built[0].rglob("*.nbi")), "the kernels that ran were not the wheel's"
 
 
+@pytest.mark.slow
 def test_a_new_attack_is_scaffolded_installed_listed_checked_and_run(python, tmp_path):
     python("robench plugin new my-attack --kind attack")
     python("pip install --no-index --no-build-isolation --no-cache-dir --target extra ./my-attack")

@@ -15,7 +15,7 @@ _POINT_CLOUD_CITATION = "on points, Liu, Yu, Su, ICIP 2019"
     targeted=True,
 )
 def fgm(model: Model, batch: Batch, threat: Threat) -> Tensor:
-    """Take one gradient step on the cross-entropy, as long as the whole budget.
+    """Take one gradient step on the cross-entropy whose length is the whole budget.
 
     Under `unbounded` it uses Liu et al.'s budget, l2=2.
     """

@@ -17,7 +17,7 @@ from robench.base import hookspecs
 from robench.base.crashes import running, skippable
 from robench.base.errors import RobenchError, did_you_mean
 from robench.base.tracebacks import one_line, plugins_frames, plugins_traceback
-from robench.base.working_folder import importing
+from robench.base.working_folder import chosen_by, importing
 
 GROUP = "robench"
 
@@ -76,6 +76,11 @@ class Plugins:
             raise RobenchError(f"{origin}: {error}") from None
         self._origins[name] = origin
 
+    def working_folder_of(self, origin: str) -> Path | None:
+        """The folder that a plugin changed to when it was imported, if any."""
+        files = (Path(name) for name in self._files if self._origins[name] == origin)
+        return chosen_by(next(files, origin))
+
     def offers(self, hook: str) -> Iterator[tuple[str, Any, str]]:
         """Call a hook of every plugin, and yield each component as (name, function, origin)."""
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
@@ -117,7 +122,6 @@ def _import_file(path: Path) -> ModuleType:
         raise RobenchError(f"plugin file {path} does not exist")
     with (
         _stdout_to_stderr(),
-        importing(path.name),
         running(f"the import of the plugin {path.name}"),
     ):
         return _import_source(path, path.read_bytes())
@@ -131,10 +135,15 @@ def _import_source(path: Path, source: bytes) -> ModuleType:
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
+    # A script may parse the command line as it is imported.
+    arguments, sys.argv = sys.argv, sys.argv[:1]
     try:
         # Compile the source: Python's cached bytecode can miss an edit made within one second.
-        exec(compile(source, path, "exec"), vars(module))
+        with importing(path):
+            exec(compile(source, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         problem = f"plugin {path.name} failed to load: {one_line(error)}"
         raise RobenchError(problem + plugins_traceback(error)) from None
+    finally:
+        sys.argv = arguments
     return module

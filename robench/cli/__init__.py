@@ -44,7 +44,7 @@ class _Commands(click.Group):
         matches = [offer for offer in self._offered(ctx) if offer[0] == cmd_name]
         if len(matches) > 1:
             origins = " and ".join(origin for *_, origin in matches)
-            raise _BadInput(f"{origins} each bring the command '{cmd_name}'; rename or remove one")
+            raise _BadInput(f"{origins} each define the command '{cmd_name}'; rename or remove one")
         for _, command, origin in matches:
             if not isinstance(command, click.Command):
                 raise _BadInput(f"the command '{cmd_name}' of {origin} is not a Click command")

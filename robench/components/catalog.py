@@ -39,7 +39,8 @@ class Catalog:
         if kind not in self._by_kind:
             named = defaultdict(list)
             for name, function, origin in self.plugins.offers(f"robench_{kind}s"):
-                named[name].append(Component(kind, name, function, origin, chosen_by(origin)))
+                folder = self.plugins.working_folder_of(origin)
+                named[name].append(Component(kind, name, function, origin, folder))
             self._by_kind[kind] = dict(named)
         return self._by_kind[kind]
 
@@ -127,7 +128,7 @@ class Catalog:
             stem = source.stem if isinstance(source, Path) else source
             name, origin = use.name or f"{stem}.{attribute}", stem
             options = _merge_options(stem, spec_options, use.options)
-            place = str(source.resolve() if isinstance(source, Path) else source)
+            place = source.resolve() if isinstance(source, Path) else source
             with importing(place), running(f"the import of {source}"):
                 target = sources.find(source, attribute)
             model, folder = OwnModel(target, name, tuple(options), source), chosen_by(place)

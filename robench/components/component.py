@@ -12,13 +12,8 @@ import docstring_parser
 
 from robench.base.about import About, declared_about
 from robench.base.errors import RobenchError
-from robench.components.file_hashes import (
-    FileHashes,
-    contents_of,
-    files_read_by,
-    pass_on,
-    recording_reads,
-)
+from robench.components.file_hashes import contents_of
+from robench.components.file_reads import FileHashes, files_read_by, pass_on, recording_reads
 from robench.components.fingerprint import Reach, fingerprint
 from robench.components.options import Option, convert_all, options_of, show_value
 
@@ -193,14 +188,14 @@ class Configured:
         has_own_record = self.component.kind in ("attack", "defense", "metric")
         # Compute the hashes before the first call, which may change the component's state.
         named, owner = self.named_files, has_own_record and self.fingerprint
-        with recording_reads() as read:
+        with recording_reads() as reads:
             yield
-        for name, contents in named.items() if read else ():
-            _remove_option_files(read, self.options[name], contents)
-        if owner:
-            files_read_by[owner].update(read)
-        else:
-            pass_on(read)
+        for name, contents in named.items() if reads.hashes else ():
+            _remove_option_files(reads.hashes, self.options[name], contents)
+        if not owner:
+            pass_on(reads.hashes)
+        for reader in (owner, *reads.source_files) if owner else ():
+            files_read_by[reader].update(reads.hashes)
 
 
 def _remove_option_files(

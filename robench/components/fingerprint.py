@@ -44,8 +44,8 @@ _IGNORED_CLASS_ATTRIBUTES = {
     "__firstlineno__",
     "_abc_impl",
 }
-# Compiled libraries open such files without Python, so `recording_reads` does not see them.
-_OPENED_NATIVELY = (".h5", ".hdf5", ".mat", ".onnx", ".pcd", ".ply", ".pt", ".safetensors")
+# Compiled libraries open such files in ways that `recording_reads` may not see.
+_OPENED_NATIVELY = (".onnx", ".pcd", ".ply", ".safetensors")
 
 
 class Reach:
@@ -58,6 +58,7 @@ class Reach:
         fingerprint: The SHA-256 hash.
         libraries: The release of each installed package that it uses.
         imports: The user's own packages that its functions may import when they are called.
+        source_files: The files that define its functions.
     """
 
     def __init__(self, values: tuple[Any, ...], maker: Any = None) -> None:
@@ -66,6 +67,7 @@ class Reach:
         hasher.add(values)
         self.fingerprint = hasher.digest.hexdigest()
         self.libraries, self.imports = hasher.libraries, hasher.imports
+        self.source_files = hasher.source_files
 
 
 def fingerprint(*values: Any) -> str:
@@ -96,6 +98,7 @@ class _Hasher:
         self.digest = hashlib.sha256()
         self.libraries: dict[str, str] = {}
         self.imports: set[str] = set()
+        self.source_files: set[str] = set()
         self._own_package, self._with_files = own_package, with_files
         self._is_user_package = cache(self._check_user_package)
         self._folders = {Path(): None}
@@ -242,6 +245,7 @@ class _Hasher:
             return
         folder = Path(code.co_filename).parent
         self._folders[folder] = None
+        self.source_files.add(code.co_filename)
         outer = bytecode.outer_values(function)
         yield _code_without_docstring(code, function.__doc__)
         yield _namespace(vars(function))
@@ -250,7 +254,7 @@ class _Hasher:
         names = bytecode.names_used(function)
         if "globals" in names:
             yield _namespace(function.__globals__)
-        if names & {"environ", "getenv"}:
+        if names & {"environ", "getenv", "expandvars"}:
             yield _environment_variables([*bytecode.constants(function), *outer.values()])
         if names & {"import_module", "__import__"}:
             files = sorted([*folder.glob("*.py"), *folder.glob("*/*.py")])
@@ -294,5 +298,5 @@ def _code_without_docstring(code: CodeType, docstring: str | None) -> tuple[Any,
 
 def _environment_variables(values: Iterable[Any]) -> dict[str, str]:
     """The environment variables that any of these values names."""
-    texts = {value for value in values if isinstance(value, str)}
+    texts = {w for value in values if isinstance(value, str) for w in re.findall(r"\w+", value)}
     return {name: os.environ[name] for name in sorted(texts & os.environ.keys())}

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from robench.base.errors import RobenchError
 from robench.components.component import SHUFFLE, Configured
-from robench.components.file_hashes import files_read_by, recording_reads
+from robench.components.file_reads import files_read_by, recording_reads
 from robench.components.fingerprint import Reach
 from robench.tensors.clouds import Clouds, NotCloudsError
 from robench.tensors.draws import Draws
@@ -46,7 +46,7 @@ class Victim:
     @classmethod
     def build(cls, victim: Configured, trial_clouds: Tensor) -> "Victim":
         """Make the network, and try it on a few clouds."""
-        with isolated(0, trial_clouds.device, gradients=False), recording_reads() as read:
+        with isolated(0, trial_clouds.device, gradients=False), recording_reads() as reads:
             network = victim()
             if not isinstance(network, nn.Module):
                 raise TypeError(f"it returned {type(network).__name__}, not a torch.nn.Module")
@@ -63,7 +63,7 @@ class Victim:
             if shuffle is None:
                 reordered = trial_clouds[:, torch.randperm(trial_clouds.shape[1])]
                 shuffle = not _are_same(logits, logits_of(network(reordered), len(trial_clouds)))
-        files_read_by[reach.fingerprint].update(read)
+        files_read_by[reach.fingerprint].update(reads.hashes)
         is_known = victim.component.is_built_in
         trial_logits, mixes = (None, False) if is_known else _try_batches(network, trial_clouds)
         return cls(
@@ -102,9 +102,9 @@ class Victim:
                 return torch.cat([logits_of(self.network(c.clone()), 1) for c in points.split(1)])
             return logits_of(self.network(points), len(points))
 
-        with recording_reads() as read:
+        with recording_reads(only_python=True) as reads:
             logits = clouds.apply(classify)
-        files_read_by[self.fingerprint].update(read)
+        files_read_by[self.fingerprint].update(reads.hashes)
         return logits
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from robench.base.errors import RobenchError
 from robench.components.component import Configured
-from robench.components.file_hashes import MISSING, FileHashes, files_read_by, hash_of
+from robench.components.file_hashes import MISSING
+from robench.components.file_reads import LISTING, FileHashes, current_hash, files_read_by
 from robench.engine.pipeline import Pipeline, Victim
 from robench.store import observations
 from robench.store.blocks import Store, key_of
@@ -26,12 +27,15 @@ class FilesRead:
         changes: The files that differ from the folder's record; empty if none does.
     """
 
-    def __init__(self, fingerprint: str, store: Store) -> None:
-        self._fingerprint, self.key = fingerprint, key_of(fingerprint, "files")
+    def __init__(self, owner: Victim | Configured, store: Store) -> None:
+        self.key = key_of(owner.fingerprint, "files")
+        # What a victim has loaded is in its fingerprint, whichever call opened the file.
+        shared = () if isinstance(owner, Victim) else sorted(owner.reach.source_files)
+        self._readers, self._folder = [*shared, owner.fingerprint], Path.cwd()
         first = observations.stored_files(store, self.key)
         # This process may still hold what it read earlier, so that counts beside what is on disk.
-        self._held = dict(files_read_by[fingerprint])
-        self._on_disk = {name: hash_of(Path(name)) for name in first | self._held}
+        self._held = self._read_so_far()
+        self._on_disk = {name: current_hash(name) for name in first | self._held}
         self._confirmed: FileHashes = {}
         self.changes = [
             (name, now, self._held.get(name, now))
@@ -41,14 +45,16 @@ class FilesRead:
 
     def record(self, store: Store) -> None:
         """Store the files that are new to the folder, and raise if another has changed."""
-        read = self._held | files_read_by[self._fingerprint]
+        read = self._held | self._read_so_far()
         if read == self._confirmed:
             return
         first = observations.stored_files(store, self.key)
         for name, digest in read.items():
             # A file may be on a worker's disk alone.
             expected = self._on_disk.get(name, MISSING) or first.get(name, digest)
-            if digest not in (expected, self._held.get(name)):
+            # A component may itself add files to a folder, or create one that it has looked for.
+            may_differ = name.endswith(LISTING) or expected == MISSING
+            if digest not in (expected, self._held.get(name)) and not may_differ:
                 raise RobenchError(
                     f"{name} has changed during the run, or a worker holds another version of it; "
                     "run the command again, with new workers if you use a cluster"
@@ -56,6 +62,14 @@ class FilesRead:
         if new := {name: digest for name, digest in read.items() if name not in first}:
             observations.store_files(store, self.key, new)
         self._confirmed = read
+
+    def _read_so_far(self) -> FileHashes:
+        """A file below the working folder gets its relative name too, for a copy of the project."""
+        read = {
+            name: digest for each in self._readers for name, digest in files_read_by[each].items()
+        }
+        inside = (name for name in read if Path(name).is_relative_to(self._folder))
+        return {str(Path(name).relative_to(self._folder)): read[name] for name in inside} | read
 
 
 class Outputs:
@@ -103,8 +117,9 @@ class Provenances:
 
     def of(self, owner: Victim | Configured) -> Provenance:
         if owner not in self._known:
+            parts: Sequence[Victim | Configured]
             parts = [owner] if isinstance(owner, Victim) else owner.parts
-            files = [FilesRead(part.fingerprint, self._store) for part in parts]
+            files = [FilesRead(part, self._store) for part in parts]
             logits = owner.trial_logits if isinstance(owner, Victim) else None
             self._known[owner] = self._with_outputs(Provenance(owner.fingerprint, files), logits)
         return self._known[owner]

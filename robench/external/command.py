@@ -100,31 +100,35 @@ def judge(
 
     axis_maps = _axis_maps(data, up, mirrored)
     pairing = Pairing(data, axis_maps, trust_order, check_normalising=normalise is None)
-    sets = {
-        (name or file.name) + each.name.removeprefix(file.name): pairing.pair(each)
-        for each in file.by_attack()
+    by_label = {
+        (name or file.name) + each.name.removeprefix(file.name): each for each in file.by_attack()
     }
+    sets = {label: pairing.pair(each) for label, each in by_label.items()}
     _warn_of_unused(file)
     exported_threats, exported_seeds = (
         list(dict.fromkeys(file.settings.get(k, ()))) for k in ("threat", "seed")
     )
-    if not threats:
-        threats = [
-            str(Threat.read(t).model_copy(update={"queries": None})) for t in exported_threats
-        ]
+    own_threats = {}
+    if exported_threats and not threats:
+        for label, each in by_label.items():
+            own = Threat.read(each.settings["threat"][0])
+            own_threats[label] = str(own.model_copy(update={"queries": None}))
+        threats = list(dict.fromkeys(own_threats.values()))
     if seed is None and len(exported_seeds) == 1 and exported_seeds[0].lstrip("-").isdecimal():
         seed = int(exported_seeds[0])
     # Target classes depend on the seed, so only robench's own export can have aimed at them.
     has_targets = exported_seeds == [str(seed)] and any(
         Threat.read(text).targeted for text in exported_threats
     )
-    declared = about(
-        access="none", targeted=True, refuses=partial(_why_not_applicable, has_targets=has_targets)
-    )
+    attacks = []
+    for label, paired in sets.items():
+        refuses = partial(_why_not_applicable, has_targets=has_targets, own=own_threats.get(label))
+        declared = about(access="none", targeted=True, refuses=refuses)
+        attacks.append(api.use(declared(_Replay(paired)), name=label))
     results = api.run(
         dataset=data,
         victims=victims,
-        attacks=[api.use(declared(_Replay(paired)), name=label) for label, paired in sets.items()],
+        attacks=attacks,
         defenses=defenses,
         threats=threats,
         ids=_judged_ids(data, file, list(sets.values()), [ids] if isinstance(ids, str) else ids),
@@ -161,8 +165,10 @@ def _axis_maps(data: Dataset, up: Axis | None, mirrored: bool | None) -> list[Ax
 
 
 def _why_not_applicable(
-    threat: Threat, options: dict[str, Any], *, has_targets: bool
+    threat: Threat, options: dict[str, Any], *, has_targets: bool, own: str | None
 ) -> str | None:
+    if own and own != str(threat):
+        return "its clouds were made under another threat"
     if threat.targeted and not has_targets:
         return "only an export of a targeted run with this seed is known to have these targets"
     return "the queries of other code cannot be counted" if threat.queries else None

@@ -51,7 +51,9 @@ class _ShardFolder:
             },
             "batch size": self.shard.block,
             "weights": {cell.weights for cell in cells},
-            "plugins' code or options": {v for cell in cells for v in cell.versions.values()},
+            "code, options or files (run all shards again, into new folders)": {
+                v for cell in cells for v in cell.versions.values()
+            },
             "order of cells, metrics, tracing or software versions": self.shard.starts,
         }
 

@@ -102,6 +102,7 @@ def test_the_users_other_files_count(tmp_path, monkeypatch, source):
     assert len(hashes) == 2
 
 
+@pytest.mark.slow
 def test_every_built_in_has_the_same_hash_in_another_process():
     script = """
 import robench

@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import h5py
 import pytest
 import torch
+from safetensors.torch import save_file
 
 import robench
 from tests import toys
@@ -26,9 +28,10 @@ COMPONENTS = {
     "    return attacked.counts * ({read})",
 }
 PRELUDE = """
-import functools, os, subprocess
+import functools, glob, os, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-import h5py, robench
+import h5py, robench, safetensors.torch, torch
 from tests import toys
 
 NAME = "sign.txt"
@@ -45,7 +48,12 @@ READS = {
     "a constant": ("", "float(Path(NAME).read_text())"),
     "a str option": (", *, file: str = 'sign.txt'", "float(Path(file).read_text())"),
     "a computed name": ("", "float(next(Path().glob('s*.txt')).read_text())"),
-    "compiled code": ("", "native('sign.h5')"),
+    "compiled code": ("", "native('SIGN.H5'.lower())"),
+    "safetensors": ("", "safetensors.torch.load_file('SIGN.SAFETENSORS'.lower())['sign'].item()"),
+    "a thread": ("", "float(ThreadPoolExecutor().submit(Path(NAME).read_text).result())"),
+    "a file opened for update": ("", "float(open(NAME, 'r+').read())"),
+    "an optional file": ("", "-1 if os.path.exists('flip') else 1"),
+    "a listing": ("", "-1 if glob.glob('fl*p') else 1"),
     "a variable": ("", "float(os.environ['ROBENCH_TEST_SIGN'])"),
 }
 
@@ -68,6 +76,9 @@ def set_sign(sign):
     os.environ["ROBENCH_TEST_SIGN"] = str(sign)
     with h5py.File("sign.h5", "w") as file:
         file["sign"] = sign
+    save_file({"sign": torch.tensor(sign)}, "sign.safetensors")
+    Path("flip").touch() if sign < 0 else Path("flip").unlink(missing_ok=True)
+    time.sleep(0.02)  # A file that is newer than a call counts as that call's own.
 
 
 def plugin(kind, read, options="", prelude=""):
@@ -125,9 +136,52 @@ def test_a_file_that_this_process_still_holds_spoils_no_later_process():
     assert figure("attack", toys.run(**matrix)) == 0.8
 
 
+def test_a_cached_file_counts_for_every_component_that_shares_it():
+    matrix = plugin("attack", "cached()", ", *, variant: int = 0")
+    matrix |= {"attacks": ["mine:variant=0|1"], "out": "run"}
+    for sign, expected in ((1, 0.4), (-1, 0.8)):
+        set_sign(sign)
+        assert toys.run(**matrix).table().robust_accuracy.tolist() == [expected] * 2
+        as_in_a_new_process()
+
+
+def test_a_helper_that_is_imported_from_a_folder_of_its_own_counts():
+    Path("third").mkdir()
+    helper = "def sign():\n    sys.path.append('third')\n    from far import SIGN\n    return SIGN"
+    matrix = plugin("attack", "sign()", prelude=helper) | {"out": "run"}
+    for sign, expected in ((1, 0.4), (-1, 0.8)):
+        Path("third/far.py").write_text(f"SIGN = {sign}")
+        assert figure("attack", toys.run(**matrix)) == expected
+        sys.path.remove("third")
+        del sys.modules["far"]
+        sys.path_importer_cache.pop("third")
+        as_in_a_new_process()
+
+
+def test_a_copy_of_a_project_is_checked_against_its_own_files(tmp_path, monkeypatch):
+    Path("one").mkdir()
+    monkeypatch.chdir("one")
+    set_sign(1)
+    matrix = plugin("attack", "float(Path(NAME).absolute().read_text())") | {"out": "run"}
+    toys.run(**matrix)
+    as_in_a_new_process()
+    monkeypatch.chdir(shutil.copytree(".", tmp_path / "two"))
+    set_sign(-1)
+    assert figure("attack", toys.run(**matrix)) == 0.8
+
+
+def test_an_attacks_scratch_file_neither_fails_it_nor_keeps_it_from_resuming():
+    read = "torch.save(batch.points, 'adv.pt') or len(torch.load('adv.pt')) > 0"
+    matrix = plugin("attack", read) | {"out": "run", "batch_size": 4}
+    assert figure("attack", toys.run(**matrix)) == 0.4
+    before = blocks()
+    toys.run(**matrix)
+    assert blocks() == before
+
+
 def as_in_a_new_process():
     sys.modules["robench_plugin_mine"].cached.cache_clear()
-    module = sys.modules.get("robench.components.file_hashes")
+    module = sys.modules.get("robench.components.file_reads")
     getattr(module, "files_read_by", {}).clear()
 
 
@@ -214,6 +268,7 @@ def test_a_large_library_may_come_from_pythonpath(tmp_path, has_metadata):
     assert figure("attack", results) == 0.4
 
 
+@pytest.mark.slow
 def test_a_worker_gets_the_helper_that_the_key_was_computed_from():
     Path("helpers").mkdir()
     Path("helpers/__init__.py").write_text("import helpers.signs")
@@ -276,6 +331,16 @@ def test_a_plugin_that_changes_the_working_folder_keeps_that_to_itself(tmp_path,
         **plugin("attack", *((1, "", change) if on_import else (f"{change} or 1",))), out="run"
     )
     assert Path.cwd() == tmp_path and not list(Path("elsewhere").iterdir())
+
+
+def test_a_plugin_runs_in_its_own_working_folder_and_a_namesake_does_not(monkeypatch):
+    for name, sign in (("elsewhere", -1), ("other", 1)):
+        Path(name).mkdir()
+        Path(name, "sign.txt").write_text(str(sign))
+    read = READS["a constant"][1]
+    assert figure("attack", toys.run(**plugin("attack", read, "", "os.chdir('elsewhere')"))) == 0.8
+    monkeypatch.chdir("other")
+    assert figure("attack", toys.run(**plugin("attack", read))) == 0.4
 
 
 def backdate(folder):

@@ -110,6 +110,7 @@ def test_a_defense_or_victim_that_edits_its_input_spoils_no_other_cell():
 
 
 @pytest.mark.parametrize("threat", ["l2=0", "linf=0", "moved=0", "chamfer=0,hausdorff=0"])
+@pytest.mark.slow
 def test_a_zero_budget_leaves_the_clean_accuracy(threat):
     table = run(
         victims=[SignOfX(), FirstPoints()],
@@ -182,6 +183,7 @@ def test_the_attacks_own_calls_are_shuffled_too():
     assert run(victims=[FirstPoints()], attacks=[asks_twice]).failures == []
 
 
+@pytest.mark.slow
 def test_a_random_pipeline_is_judged_by_the_majority_of_independent_draws():
     def coin(points):
         # It draws once for its whole batch, from the global generator, and declares nothing.
@@ -205,6 +207,7 @@ def test_the_majority_is_more_than_half():
     assert majority(votes, np.ones(4, int)).tolist() == [0, 1, 2, -1]
 
 
+@pytest.mark.slow
 def test_batch_size_changes_no_draw_and_no_judgement():
     rng = np.random.default_rng(0)
     matrix = {

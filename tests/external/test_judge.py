@@ -237,3 +237,14 @@ def test_an_export_is_judged_under_its_own_threat_seed_and_targets(data, tmp_pat
     assert successes(judged) == successes(made) == FLIPPED
     other = robench.judge(file, victims=[toys.SignOfX()], seed=4, progress=False)
     assert "with this seed" in other.table().reason[0]
+
+
+def test_each_attack_of_an_export_is_judged_under_its_own_threat(tmp_path):
+    toys.run(attacks=["fgm"], threats=["linf=0.01", "linf=0.1"]).export(tmp_path / "two.h5")
+    results = robench.judge(tmp_path / "two.h5", victims=[toys.SignOfX()], progress=False)
+    judged = results.table().query("status == 'ok'")
+    assert judged[["threat", "success_rate"]].values.tolist() == [
+        ["linf=0.01", 0],
+        ["linf=0.1", 0.5],
+    ]
+    assert results.failures == []

@@ -19,6 +19,7 @@ def new(tmp_path, monkeypatch):
     return lambda *words: CliRunner().invoke(main, ["plugin", "new", *words])
 
 
+@pytest.mark.slow
 def test_every_kind_is_offered_by_its_entry_point_and_passes_its_own_tests(new, monkeypatch):
     for kind in KINDS:
         assert new(f"my-{kind}", "--kind", kind).exit_code == 0

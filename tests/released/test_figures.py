@@ -1,4 +1,4 @@
-"""The released runs and boards give the values that robench 0.3.0 gave for them.
+"""The released runs and boards give the values that their release, or 0.3.0 if later, gave.
 
 `figures/SOURCE/TABLE.csv` holds those values. Never write these files again: a report may gain
 columns and change its wording, but no value in them may change. (0.3.0 compared the

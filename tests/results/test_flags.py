@@ -35,6 +35,7 @@ def rounded(points):
 
 
 @pytest.mark.parametrize("adaptive", [False, True])
+@pytest.mark.slow
 def test_a_sound_run_has_no_flag(adaptive):
     attacks = ["ifgm:steps=3", "xiang:rounds=1,steps=20", "random"]
     matrix = {"attacks": attacks, "defenses": ["none", "sor"], "threats": ["linf=0.1", "unbounded"]}

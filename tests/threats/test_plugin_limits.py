@@ -80,6 +80,7 @@ assert "torch" not in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_reports_and_boards_need_neither_the_plugin_nor_torch(results, tmp_path):
     robench.submit(results.folder, name="lab", to=tmp_path / "board")
     folders = results.folder, tmp_path / "board", tmp_path / "site"

@@ -62,6 +62,7 @@ def test_the_command_trains_a_plugins_defense_and_says_how_to_use_it(tmp_path, m
 
 
 @pytest.mark.parametrize("at", [7, 57])
+@pytest.mark.slow
 def test_a_resumed_run_writes_the_same_file(train, tmp_path, monkeypatch, at):
     monkeypatch.setattr("robench.training.loop._SECONDS_BETWEEN_SAVES", -1)
     unbroken = train(out=tmp_path / "b.safetensors")

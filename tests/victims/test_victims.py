@@ -55,6 +55,7 @@ def test_keys_are_those_of_the_checkpoint(name, victim):
     assert victim.state_dict().keys() == checkpoints.shipped(name).tensors.keys()
 
 
+@pytest.mark.slow
 def test_reference_logits(name, victim, shared):
     reference = np.load(shared / "weights/logits.npz")
     with h5py.File(shared / "data/modelnet40/test.h5") as file:
@@ -110,6 +111,7 @@ def test_a_bad_cloud_harms_no_other(victim, poison):
         assert logits[:2].isnan().all()
 
 
+@pytest.mark.slow
 def test_copies_are_independent_and_convert(victim):
     points, twin = clouds(1, 50), copy.deepcopy(victim)
     logits = victim(points)

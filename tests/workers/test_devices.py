@@ -14,6 +14,7 @@ from robench.tensors import devices
 from tests.toys import FirstPoints, SignOfX, blobs, push, run, verdicts
 
 
+@pytest.mark.slow
 def test_a_batch_is_halved_until_it_fits_and_no_verdict_changes(caplog):
     sizes = []
 

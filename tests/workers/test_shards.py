@@ -10,6 +10,7 @@ from robench.cli import main
 from tests.toys import FirstPoints, SignOfX, push, run, verdicts
 
 
+@pytest.mark.slow
 def test_shards_share_the_work_evenly_and_merge_into_the_local_verdicts(matrix, notes, tmp_path):
     whole = run(**matrix)
     folders, shares = [tmp_path / name for name in "abc"], []
