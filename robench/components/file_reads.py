@@ -143,7 +143,10 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     if _current is None:
         return
     if event == "open":
-        _note(arguments[0], arguments[2])
+        file, mode, flags = arguments
+        # `os.open`, which gives no mode, also opens folders, as when a temporary one is removed.
+        if mode or flags & _WRITE_FLAGS or Path(str(file)).is_file():
+            _note(file, flags)
     elif event == "glob.glob":
         _note(arguments[0], suffix=LISTING)
     elif event == "os.listdir":

@@ -179,6 +179,13 @@ def test_an_attacks_scratch_file_neither_fails_it_nor_keeps_it_from_resuming():
     assert blocks() == before
 
 
+def test_temporary_folders_leave_no_record():
+    read = "tempfile.TemporaryDirectory().cleanup() or 1"
+    toys.run(**plugin("attack", read, prelude="import tempfile"), out="run")
+    toys.run(**plugin("attack", "1"), out="plain")
+    assert len(blocks("run")) == len(blocks("plain"))
+
+
 def as_in_a_new_process():
     sys.modules["robench_plugin_mine"].cached.cache_clear()
     module = sys.modules.get("robench.components.file_reads")
