@@ -123,21 +123,39 @@ class Adaptive:
 def _with_bpda_gradient(outputs: Tensor, inputs: Tensor) -> Tensor:
     """`outputs`, with the gradient of an approximation of the defense at `inputs` `[1, N, 3]`.
 
-    That is an affine map if one fits row by row, as for a rotation. Otherwise each output point
-    passes its gradient to the nearest input point.
+    That is an affine map if one fits, as for a rotation. Otherwise each output point passes its
+    gradient to the nearest input point.
     """
     outputs = outputs.detach().to(inputs)
     if not outputs.numel():
         return outputs
     sources = closest(outputs.reshape(1, -1, 3), inputs).view(outputs.shape)
     if outputs.shape[-2] == inputs.shape[1] > _FEWEST_FOR_A_FIT:
-        before, after = (
-            each - each.mean(-2, keepdim=True) for each in (inputs[0].detach(), outputs)
-        )
-        # Fitted as a change to the identity, which then holds across a flat cloud.
-        matrix = torch.eye(3).to(inputs) + torch.linalg.pinv(before, rtol=1e-3) @ (after - before)
-        unexplained, whole = (
-            each.square().sum((-2, -1), keepdim=True) for each in (before @ matrix - after, after)
-        )
-        sources = torch.where(unexplained < _MOST_UNEXPLAINED * whole, inputs[0] @ matrix, sources)
+        mean = inputs[0].detach().mean(0)
+        before, after = inputs[0].detach() - mean, outputs - outputs.mean(-2, keepdim=True)
+        matrix, fits = _linear_fit(before, after)
+        if not fits.all():
+            # Rotating and scaling keep the order of the distances from the centre, so that order
+            # pairs the points even if the defense has shuffled them.
+            by_radius, fits_shuffled = _linear_fit(
+                _sorted_by_radius(before), _sorted_by_radius(after)
+            )
+            mapped = ((inputs[0] - mean) @ by_radius).reshape(-1, *before.shape)
+            nearest = closest(after.reshape(mapped.shape), mapped).view(outputs.shape)
+            sources = torch.where(fits_shuffled, nearest, sources)
+        sources = torch.where(fits, inputs[0] @ matrix, sources)
     return outputs + (sources - sources.detach())
+
+
+def _linear_fit(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+    """The least-squares matrix between the rows of centred clouds, and whether it fits well."""
+    # Fitted as a change to the identity, which then holds across a flat cloud.
+    matrix = torch.eye(3).to(before) + torch.linalg.pinv(before, rtol=1e-3) @ (after - before)
+    unexplained, whole = (
+        each.square().sum((-2, -1), keepdim=True) for each in (before @ matrix - after, after)
+    )
+    return matrix, unexplained < _MOST_UNEXPLAINED * whole
+
+
+def _sorted_by_radius(points: Tensor) -> Tensor:
+    return points.take_along_dim(points.norm(dim=-1, keepdim=True).argsort(-2), dim=-2)

@@ -98,9 +98,10 @@ def test_a_gradient_that_only_leaks_is_not_taken_for_exact():
     ]
 
 
-def test_bpda_follows_a_turn_that_is_made_in_numpy():
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "reordered"])
+def test_bpda_follows_a_turn_that_is_made_in_numpy(order):
     def half_turn(points):
-        return points.numpy() * np.float32([-1, -1, 1])
+        return points.numpy()[:, ::order] * np.float32([-1, -1, 1])
 
     data = ten_blobs()
     data.points[..., 0] *= -1
