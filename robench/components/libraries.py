@@ -9,7 +9,7 @@ import sysconfig
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec
-from importlib.metadata import Distribution, PackageNotFoundError, distribution
+from importlib.metadata import Distribution
 from pathlib import Path
 
 from robench.components.file_hashes import hash_of
@@ -108,14 +108,15 @@ def _requirements(installed: list[Distribution]) -> dict[str, str]:
     """The version of each distribution that these need, directly or not."""
     versions: dict[str, str] = {}
     waiting = list(installed)
+    # Importing setuptools adds its private copies of packages to the path of that process alone.
+    folders = [each for each in sys.path if Path(each).name != "_vendor"]
     while waiting:
         for requirement in waiting.pop().requires or ():
             name = re.split(r"[^\w.-]", requirement)[0].lower()
             if name in versions or is_framework(name) or re.search(r"\bextra *==", requirement):
                 continue
-            try:
-                waiting.append(required := distribution(name))
-            except PackageNotFoundError:
-                continue  # It is for another platform.
-            versions[name] = required.version
+            # A requirement for another platform is not installed.
+            if required := next(iter(Distribution.discover(name=name, path=folders)), None):
+                waiting.append(required)
+                versions[name] = required.version
     return versions

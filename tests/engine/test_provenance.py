@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import save_file
 
 import robench
+from robench.components.libraries import release_of
 from tests import toys
 
 HOOK = """
@@ -262,6 +263,15 @@ def test_an_upgraded_library_counts_though_it_has_no_version_attribute(site, upg
     install(site, upgraded, version, sources[upgraded].format(-1), "inner" * (upgraded == "outer"))
     del sys.modules["outer"], sys.modules["inner"]
     assert figure("attack", toys.run(**matrix)) == 0.8
+
+
+def test_a_private_copy_of_a_requirement_does_not_change_a_librarys_release(site):
+    install(site, "outer", "1.0", "", requires="inner; python_version < '3'")
+    install(site / "_vendor", "inner", "1.0", "")
+    before = release_of("outer")
+    del sys.modules["outer"]
+    sys.path.append(str(site / "_vendor"))
+    assert release_of("outer") == before
 
 
 @pytest.mark.parametrize("has_metadata", [True, False])

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
 import torch
+from packaging.version import Version
 from torch.testing import assert_close
 
 from robench import ops
@@ -18,7 +20,9 @@ INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cuda" if torch.cuda.is_available() and not INTERPRETED else "cpu"
 CAN_RUN = INTERPRETED or DEVICE == "cuda"
 
-pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+HAS_TRITON = find_spec("triton") and Version(version("triton")) >= Version("3.6")
+
+pytestmark = pytest.mark.skipif(not HAS_TRITON, reason="needs Triton 3.6")
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from robench.cli import main
 from tests.training.test_train import heights, interrupt
 
 
-def setup(data, options, device):
+def build_network(data, options, device):
     """Least squares for one scale of all coordinates. The minimum is at `factor`."""
     network, clouds = nn.Linear(1, 1, bias=False), torch.from_numpy(data.points)
     network.classes = data.classes
@@ -29,7 +29,7 @@ def setup(data, options, device):
 
 
 TRAINABLE = Trainable(
-    setup, dataset="shapes:per_class=1,points=16", epochs=20, batch_size=4, lr=0.3
+    build_network, dataset="shapes:per_class=1,points=16", epochs=20, batch_size=4, lr=0.3
 )
 
 
@@ -120,8 +120,8 @@ def declaring(trainable):
         ({"test": "shapes", "points": 8}, "points and test can be set only for a victim"),
         ({"adversarial": "linf=0.1"}, "only for a victim"),
         ({"limit": 1}, "takes 2 samples"),
-        ({"defense": declaring(Trainable(setup, option="file"))}, "no option 'file'"),
-        ({"defense": declaring(Trainable(setup, batch_size=0))}, "batch_size=0"),
+        ({"defense": declaring(Trainable(build_network, option="file"))}, "no option 'file'"),
+        ({"defense": declaring(Trainable(build_network, batch_size=0))}, "batch_size=0"),
         ({"defense": declaring(Trainable(lambda *_: nn.Linear(1, 1)))}, r"\(network, loss\)"),
     ],
 )
